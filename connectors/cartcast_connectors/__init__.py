@@ -1,0 +1,1 @@
+"""Analytics sources and their saved files become rows of the event table."""

@@ -1,0 +1,84 @@
+"""Finds the files under some paths and hands each to the reader that knows it."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+import polars as pl
+
+from cartcast_connectors import own_schema
+from cartcast_connectors.ga4 import files as ga4
+from cartcast_connectors.matomo import files as matomo
+from cartcast_connectors.rows import Batch, Locale
+from cartcast_connectors.saved_file import SavedFile
+from cartcast_connectors.ua import files as ua
+from cartcast_core.errors import InputError
+
+_READERS = (ga4, matomo, ua, own_schema)
+_NOTES = (".md", ".crc", ".ini", ".db")
+
+
+def find_files(paths: Iterable[Path]) -> list[Path]:
+    """Files as named, and folders' files by name, without hidden ones, markers and notes."""
+    files = []
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Name a file or a folder of files.")
+        found = [path] if not path.is_dir() else _files_under(path)
+        if not found:
+            raise InputError(f"{path} holds no files to load. Check the path.")
+        files += found
+    return files
+
+
+def _files_under(folder: Path) -> list[Path]:
+    files = (
+        file
+        for file in folder.rglob("*")
+        if file.is_file()
+        and not any(part.startswith((".", "_")) for part in file.relative_to(folder).parts)
+        and file.suffix.lower() not in _NOTES
+        and file.stem.upper() != "README"
+    )
+    # Later files win, and GA4's daily table is the better copy of an intraday one.
+    return sorted(files, key=lambda file: ("intraday" not in file.name, file))
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[SavedFile]:
+    """Open a file; whatever is wrong with it becomes one error that names it."""
+    try:
+        yield SavedFile(path)
+    except InputError as error:
+        raise InputError(f"Cannot read {path}: {error}") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
+    except (
+        pl.exceptions.PolarsError,
+        msgspec.DecodeError,
+        UnicodeError,
+        EOFError,
+        RecursionError,
+        zlib.error,
+    ) as error:
+        cause = str(error).partition("\n")[0][:200]
+        raise InputError(
+            f"Cannot read {path}: it is damaged or cut short ({cause}). Export it again."
+        ) from None
+
+
+def read_file(path: Path, locale: Locale) -> Iterator[Batch]:
+    with reading(path) as file:
+        # BigQuery writes an empty file for a part of a table that has no rows.
+        if file.head.strip() in ("", "[]"):
+            return
+        for reader in _READERS:
+            if reader.recognises(file):
+                yield from reader.read(file, locale)
+                return
+        raise InputError(
+            "it is not a GA4, Universal Analytics or Matomo export, nor a table with the columns "
+            "visitor_id, time and kind. Move it away, or export it in one of those forms."
+        )

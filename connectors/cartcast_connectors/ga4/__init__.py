@@ -1,0 +1,1 @@
+"""Google Analytics 4: export files, BigQuery and the Data API."""

@@ -1,0 +1,176 @@
+"""Rows of the GA4 BigQuery export, nested as Google writes them, become events."""
+
+import polars as pl
+
+from cartcast_connectors.rows import UTC_TIME, Batch, Locale, make_batch
+from cartcast_core.errors import InputError
+from cartcast_core.event import GA4_KINDS, LIST_SEPARATOR
+
+# All that is read of an export. Every leaf is taken as text first, since JSON exports quote
+# their integers and an empty Parquet column can have any type.
+FIELDS = (
+    "event_date",
+    "event_timestamp",
+    "event_name",
+    "event_value_in_usd",
+    "user_pseudo_id",
+    "user_id",
+    "device.category",
+    "device.browser",
+    "device.web_info.browser",
+    "geo.country",
+    "traffic_source.source",
+    "traffic_source.medium",
+    "traffic_source.name",
+    "ecommerce.transaction_id",
+    "ecommerce.purchase_revenue",
+    "ecommerce.purchase_revenue_in_usd",
+)
+ITEM_FIELDS = ("item_id", "item_name", "item_category", "price", "quantity")
+PARAM_SLOTS = ("string_value", "int_value", "double_value", "float_value")
+PARAMS = (
+    "ga_session_id",
+    "ga_session_number",
+    "page_location",
+    "transaction_id",
+    "value",
+    "currency",
+)
+
+# These list what is in a cart or an order. A product view that lists several items is a
+# list being shown, and does not say which was looked at.
+_BASKET_KINDS = ["add_to_cart", "remove_from_cart", "cart_view", "checkout", "purchase"]
+
+
+def to_batch(export: pl.LazyFrame, locale: Locale) -> Batch:
+    """Fields that the export lacks are null."""
+    schema = export.collect_schema()
+    lists = [name for name in ("event_params", "items") if _holds_records(schema.get(name))]
+    table = export.select(*(_field(schema, path).alias(path) for path in FIELDS), *lists).collect(
+        engine="in-memory"
+    )
+    table = table.with_columns(
+        kind=pl.col("event_name").replace_strict(GA4_KINDS, default="other"),
+    )
+    table = table.with_columns(*_params(table), *_items(table))
+
+    is_purchase = pl.col("kind") == "purchase"
+    in_usd = pl.coalesce(
+        pl.when(is_purchase).then(_number("ecommerce.purchase_revenue_in_usd")),
+        _number("event_value_in_usd"),
+    )
+    as_sent = pl.coalesce(
+        pl.when(is_purchase).then(_number("ecommerce.purchase_revenue")),
+        _number("value"),
+        "items_value",
+    )
+    is_foreign = (pl.col("currency").str.to_uppercase() != locale.currency).fill_null(False)
+    converted = in_usd if locale.currency == "USD" else pl.lit(None, pl.Float64)
+    rows = table.select(
+        "kind",
+        "product_id",
+        "category",
+        "products",
+        "categories",
+        "user_id",
+        visitor_id="user_pseudo_id",
+        session_id="ga_session_id",
+        time=pl.col("event_timestamp").cast(pl.Int64, strict=False).cast(UTC_TIME),
+        day=pl.col("event_date").cast(pl.String).str.to_date("%Y%m%d", strict=False),
+        name="event_name",
+        page="page_location",
+        value=pl.when(is_foreign).then(converted).otherwise(as_sent),
+        order_id=pl.when(is_purchase).then(
+            pl.coalesce(_known(pl.col("ecommerce.transaction_id")), "transaction_id")
+        ),
+        visit_number=_number("ga_session_number").cast(pl.Int64, strict=False),
+        device="device.category",
+        browser=pl.coalesce("device.web_info.browser", "device.browser"),
+        source="traffic_source.source",
+        medium="traffic_source.medium",
+        campaign="traffic_source.name",
+        country="geo.country",
+        unconverted=is_purchase & is_foreign & converted.is_null(),
+    )
+    if timeless := rows["time"].null_count():
+        raise InputError(
+            f"{timeless} rows have no event_timestamp in microseconds. Export the table unchanged."
+        )
+    note = f"Orders in a currency other than {locale.currency} were kept without a value."
+    return make_batch("ga4", rows, notes=(note,) if rows["unconverted"].any() else ())
+
+
+def _holds_records(dtype: pl.DataType | None) -> bool:
+    return isinstance(dtype, pl.List) and isinstance(dtype.inner, pl.Struct)
+
+
+def _field(schema: pl.Schema, path: str) -> pl.Expr:
+    column, *steps = path.split(".")
+    expression, dtype = pl.col(column), schema.get(column)
+    for step in steps:
+        expression = expression.struct.field(step)
+        dtype = dtype.to_schema().get(step) if isinstance(dtype, pl.Struct) else None  # type: ignore[assignment]
+    if dtype is None:
+        return pl.lit(None, pl.String)
+    return expression if dtype.is_numeric() and path in _NUMBERS else expression.cast(pl.String)
+
+
+_NUMBERS = {path for path in FIELDS if path.endswith(("timestamp", "usd", "revenue"))}
+
+
+def _number(column: str) -> pl.Expr:
+    return pl.col(column).cast(pl.Float64, strict=False)
+
+
+def _known(text: pl.Expr) -> pl.Expr:
+    return pl.when(text != "(not set)", text != "").then(text)
+
+
+def _entries(table: pl.DataFrame, column: str) -> pl.DataFrame:
+    """One row for each record in a column of lists, with the number of the row it came from."""
+    if column not in table:
+        return pl.DataFrame(schema={"row": pl.UInt32})
+    entries = table.select(column).with_row_index("row")
+    return entries.explode(column, empty_as_null=False, keep_nulls=False).unnest(column)
+
+
+def _spread(values: pl.Series, rows: pl.Series, height: int) -> pl.Series:
+    """A column of `height` nulls with `values` at `rows`."""
+    places = pl.repeat(None, height, dtype=pl.UInt32, eager=True)
+    return values.gather(places.scatter(rows, pl.int_range(len(rows), eager=True)))
+
+
+def _params(table: pl.DataFrame) -> list[pl.Series]:
+    entries = _entries(table, "event_params")
+    key = _field(entries.schema, "key")
+    string, integer, *floats = (_field(entries.schema, f"value.{slot}") for slot in PARAM_SLOTS)
+    # A value's slot follows what was sent, so a whole number may arrive as 12.0.
+    text = pl.coalesce(string, integer, pl.coalesce(floats).str.strip_suffix(".0"))
+    found = pl.collect_all(
+        entries.lazy().filter(key == name).select("row", text.alias(name)) for name in PARAMS
+    )
+    return [_spread(param.to_series(1), param["row"], table.height) for param in found]
+
+
+def _items(table: pl.DataFrame) -> list[pl.Series]:
+    if "items" in table:
+        is_read = (pl.col("items").list.len() == 1) | pl.col("kind").is_in(_BASKET_KINDS)
+        table = table.select(pl.when(is_read).then("items"))
+    entries = _entries(table, "items")
+    fields = entries.with_columns(_field(entries.schema, name).alias(name) for name in ITEM_FIELDS)
+    items = fields.select(
+        "row",
+        product=pl.coalesce(_known(pl.col("item_id")), _known(pl.col("item_name"))),
+        category=_known(pl.col("item_category")),
+        value=_number("price") * _number("quantity").fill_null(1),
+    )
+    events = items.group_by("row").agg("product", "category", pl.len(), total=pl.sum("value"))
+    is_one = pl.col("len") == 1
+    columns = events.select(
+        product_id=pl.when(is_one).then(pl.col("product").list.first()),
+        category=pl.when(is_one).then(pl.col("category").list.first()),
+        products=pl.when(~is_one).then(pl.col("product").list.join(LIST_SEPARATOR)),
+        categories=pl.when(~is_one).then(pl.col("category").list.join(LIST_SEPARATOR)),
+        items_value=pl.when(pl.col("total") > 0).then(pl.col("total").round(6)),
+    )
+    return [_spread(column, events["row"], table.height) for column in columns]

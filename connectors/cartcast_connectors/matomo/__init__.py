@@ -1,0 +1,1 @@
+"""Matomo: the Live API and saved exports."""

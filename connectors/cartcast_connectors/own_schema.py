@@ -1,0 +1,85 @@
+"""Tables that are already in the event schema: CSV, Parquet or a data frame."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from cartcast_connectors.cells import to_numbers, to_times
+from cartcast_connectors.rows import EVENT_SCHEMA, Batch, Locale, make_batch
+from cartcast_connectors.saved_file import SavedFile
+from cartcast_connectors.tables import column_key, read_table
+from cartcast_core.errors import InputError
+from cartcast_core.event import GA4_KINDS, KINDS
+
+CONNECTOR = "events"
+PARQUET_ROWS_AT_ONCE = 500_000
+
+_REQUIRED = ("visitor_id", "time", "kind")
+_NAMES = {column_key(name): name for name in EVENT_SCHEMA}
+_KINDS = {column_key(name): kind for name, kind in GA4_KINDS.items()} | {
+    column_key(kind): kind for kind in KINDS
+}
+
+
+def recognises(file: SavedFile) -> bool:
+    return file.form in ("parquet", "text")
+
+
+def read(file: SavedFile, locale: Locale) -> Iterator[Batch]:
+    if file.form == "parquet":
+        table = file.scan_parquet()
+        for start in range(0, table.select(pl.len()).collect().item() or 1, PARQUET_ROWS_AT_ONCE):
+            yield to_batch(table.slice(start, PARQUET_ROWS_AT_ONCE).collect(), locale)
+    else:
+        # Undo the apostrophe that keeps a spreadsheet from running a cell as a formula.
+        yield to_batch(read_table(file).select(pl.all().str.replace(r"^'('*[=+@-])", "$1")), locale)
+
+
+def to_batch(table: pl.DataFrame, locale: Locale) -> Batch:
+    found = {_NAMES[key]: old for old in table.columns if (key := column_key(old)) in _NAMES}
+    if missing := [name for name in _REQUIRED if name not in found]:
+        header = ", ".join(table.columns[:12])[:300]
+        raise InputError(
+            f"it has no column {' or '.join(missing)} (found: {header}). "
+            "An event table needs visitor_id, time and kind; or load a GA4, UA or Matomo export."
+        )
+    columns = {name: _typed(table[old].alias(name), locale) for name, old in found.items()}
+    rows = pl.DataFrame(columns).with_row_index("row", offset=1)
+    for name in ("time", "kind"):
+        if lacking := rows.drop_nulls("visitor_id").filter(pl.col(name).is_null())["row"].first():
+            raise InputError(f"data row {lacking!r} has no {name}. Fill it in or remove the row.")
+
+    spellings = rows["kind"].drop_nulls().unique().to_list()
+    kinds = {spelling: _KINDS.get(column_key(spelling), "other") for spelling in spellings}
+    unknown = sorted(spelling for spelling in spellings if column_key(spelling) not in _KINDS)
+    own_name = pl.when(pl.col("kind").is_in(pl.Series(unknown, dtype=pl.String).implode()))
+    rows = rows.with_columns(
+        kind=pl.col("kind").replace(kinds),
+        name=pl.coalesce(pl.col("name") if "name" in rows else None, own_name.then("kind")),
+    )
+    note = (
+        f"Unknown kinds were stored as `other`: {', '.join(unknown[:10])[:300]}. "
+        "A funnel rule in shop.toml can map them by name."
+    )
+    return make_batch(CONNECTOR, rows, notes=(note,) if unknown else ())
+
+
+def _typed(column: pl.Series, locale: Locale) -> pl.Series:
+    if column.dtype.is_nested() or column.dtype == pl.Object:
+        raise InputError(f"the column {column.name} holds {column.dtype}, not plain values.")
+    if column.dtype in (pl.Categorical, pl.Enum):
+        column = column.cast(pl.String)
+    if column.name == "time":
+        return to_times(column, locale.timezone)
+    if EVENT_SCHEMA[column.name].is_numeric():
+        return to_numbers(column).fill_nan(None).cast(EVENT_SCHEMA[column.name], strict=False)
+    if column.dtype.is_float():
+        # pandas turns whole-number ids into floats as soon as one is missing.
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    text = column.cast(pl.String)
+    if column.name.endswith("_id") and (mangled := text.str.contains(r"^\d[.,]\d+E\+\d+$")).any():
+        raise InputError(
+            f"{column.name} {text.filter(mangled)[0]!r} was rounded by a spreadsheet. "
+            "Export the table again with that column as text."
+        )
+    return text

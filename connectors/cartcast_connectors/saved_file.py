@@ -1,0 +1,69 @@
+"""A file that someone saved, known by its content rather than its name."""
+
+import gzip
+import io
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Literal, cast
+
+import charset_normalizer
+import polars as pl
+
+from cartcast_core.errors import InputError
+
+HEAD_BYTES = 1 << 18
+# For forms that are parsed in one piece. Parquet and NDJSON are read in parts and have no limit.
+LARGEST_WHOLE_FILE = 2 << 30
+
+
+class SavedFile:
+    """Looks through gzip. Readers decide from `form`, `head` and `columns` if it is theirs."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with path.open("rb") as raw:
+            self._is_gzipped = raw.read(2) == b"\x1f\x8b"
+        with self.open() as content:
+            self._head = content.read(HEAD_BYTES)
+        self.head = self._head.decode(json.detect_encoding(self._head), "replace").lstrip()
+
+    @property
+    def form(self) -> Literal["parquet", "json", "xml", "text"]:
+        if self._head.startswith(b"PAR1"):
+            return "parquet"
+        if self.head.startswith(("{", "[")):
+            return "json"
+        return "xml" if self.head.startswith("<") else "text"
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """A Parquet file's columns; none for another form."""
+        return self.scan_parquet().collect_schema().names() if self.form == "parquet" else []
+
+    def open(self) -> IO[bytes]:
+        return cast(IO[bytes], gzip.open(self.path)) if self._is_gzipped else self.path.open("rb")
+
+    def open_json(self) -> IO[str]:
+        return io.TextIOWrapper(self.open(), json.detect_encoding(self._head))
+
+    def read_bytes(self) -> bytes:
+        with self.open() as content:
+            data = content.read(LARGEST_WHOLE_FILE + 1)
+        if len(data) > LARGEST_WHOLE_FILE:
+            raise InputError("it holds more than 2 GiB. Split it into several files.")
+        return data
+
+    def read_text(self) -> str:
+        encodings = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
+        text = charset_normalizer.from_bytes(
+            self.read_bytes(), cp_isolation=encodings, threshold=1
+        ).best()
+        if text is None:
+            raise InputError("it is not text. Save it as UTF-8 CSV or as Parquet.")
+        return str(text)
+
+    def scan_parquet(self) -> pl.LazyFrame:
+        if self._is_gzipped:
+            return pl.scan_parquet(io.BytesIO(self.read_bytes()))
+        return pl.scan_parquet(self.path, glob=False)

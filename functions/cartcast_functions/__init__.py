@@ -1,0 +1,1 @@
+"""The scoring service: one HTTP app, its cloud adapters and its history stores."""

@@ -1,0 +1,3 @@
+from cartcast.cli import main
+
+main()

@@ -1,0 +1,17 @@
+"""The command line. Each command is a thin call of the same-named method or function."""
+
+import sys
+
+from cartcast.cli import data, insights  # noqa: F401  (each module registers its commands)
+from cartcast.cli.app import app, fail
+from cartcast_core.errors import CartcastError
+
+
+def main() -> None:
+    try:
+        app(prog_name="cartcast")
+    except CartcastError as error:
+        fail(str(error), as_json="--json" in sys.argv)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        fail(f"{place}{error.strerror or error}", as_json="--json" in sys.argv)

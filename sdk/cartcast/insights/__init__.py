@@ -1,0 +1,1 @@
+"""What a shop can learn from its events and campaigns, beyond scores."""

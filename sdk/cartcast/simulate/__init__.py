@@ -1,0 +1,1 @@
+"""A simulated shop with planted behaviour, for the demo, tests and benchmarks."""

@@ -1,0 +1,152 @@
+"""The Delta table: which files hold which source day, and atomic changes to that."""
+
+import json
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from uuid import uuid4
+
+import polars as pl
+from deltalake import DeltaTable, Schema
+from deltalake.exceptions import DeltaError, TableNotFoundError
+from deltalake.transaction import AddAction, RemoveAction
+
+from cartcast_connectors.rows import EVENT_SCHEMA
+from cartcast_core.errors import CartcastError, InputError
+
+FORMAT = "cartcast events, format 1"
+# Files are sorted by visitor, so that a shard reads only its own few row groups of each.
+ROW_GROUP = 16_384
+
+
+@dataclass(frozen=True, order=True)
+class Partition:
+    connector: str
+    day: date
+
+    def values(self) -> dict[str, str | None]:
+        return {"connector": self.connector, "day": self.day.isoformat()}
+
+
+@dataclass(frozen=True)
+class DataFile:
+    partition: Partition
+    path: str  # within the table
+    rows: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Store:
+    """`uri` is an absolute path, or an s3:// or gs:// address. Writers hold the shop's lock."""
+
+    uri: str
+
+    def files(self) -> list[DataFile]:
+        """The files of the current version, by partition."""
+        table = self._open()
+        if table is None:
+            return []
+        actions = pl.DataFrame(table.get_add_actions(flatten=True))
+        return sorted(
+            (
+                DataFile(
+                    Partition(action["partition.connector"], action["partition.day"]),
+                    action["path"],
+                    action["num_records"],
+                    action["size_bytes"],
+                )
+                for action in actions.iter_rows(named=True)
+            ),
+            key=lambda file: (file.partition, file.path),
+        )
+
+    def scan(self, files: Sequence[DataFile]) -> pl.LazyFrame:
+        """Source rows as stored, with `connector` and `day`."""
+        partition = {"connector": pl.String(), "day": pl.Date()}
+        if not files:
+            return pl.LazyFrame(schema={**EVENT_SCHEMA, **partition})
+        return pl.scan_parquet(
+            [f"{self.uri}/{file.path}" for file in files],
+            glob=False,
+            schema=EVENT_SCHEMA,
+            hive_partitioning=True,
+            hive_schema=partition,
+        )
+
+    def write(self, partition: Partition, rows: pl.DataFrame) -> DataFile:
+        """Write rows, sorted by visitor, to a file that no reader sees before `commit`."""
+        path = f"connector={partition.connector}/day={partition.day}/{uuid4().hex}.parquet"
+        target = f"{self.uri}/{path}"
+        if "://" not in target:
+            Path(target).parent.mkdir(parents=True, exist_ok=True)
+        rows.select(*EVENT_SCHEMA).write_parquet(
+            target, compression="zstd", compression_level=1, row_group_size=ROW_GROUP
+        )
+        return DataFile(partition, path, rows.height, _size(target))
+
+    def commit(self, add: Iterable[DataFile], remove: Iterable[DataFile]) -> None:
+        """Swap files in one step. The log gets no statistics, which would hold visitor ids."""
+        now = int(time.time() * 1000)
+        actions: list[AddAction | RemoveAction] = [
+            RemoveAction(file.path, True, now, file.size, file.partition.values())
+            for file in remove
+        ]
+        for file in add:
+            stats = json.dumps({"numRecords": file.rows})
+            actions.append(
+                AddAction(file.path, file.size, file.partition.values(), now, True, stats)
+            )
+        if actions:
+            table = self._open() or self._create()
+            table.create_write_transaction(actions, "append", table.schema(), ["connector", "day"])
+
+    def vacuum(self) -> None:
+        """Delete replaced files, and those that a killed or failed load left behind."""
+        table = self._open() or self._create()
+        table.vacuum(0, dry_run=False, enforce_retention_duration=False, full=True)
+
+    def _open(self) -> DeltaTable | None:
+        try:
+            table = DeltaTable(self.uri) if DeltaTable.is_deltatable(self.uri) else None
+        except TableNotFoundError:
+            return None
+        except (DeltaError, OSError) as error:
+            cause = str(error).partition("\n")[0]
+            raise CartcastError(f"Cannot open the events at {self.uri}: {cause}") from None
+        if table is not None and table.metadata().description != FORMAT:
+            raise InputError(
+                f"The table at {self.uri} is not in this release's format ({FORMAT}). "
+                "Upgrade cartcast, or point `store` in shop.toml elsewhere."
+            )
+        return table
+
+    def _create(self) -> DeltaTable:
+        return DeltaTable.create(
+            self.uri,
+            Schema.from_json(_delta_schema()),
+            partition_by=["connector", "day"],
+            description=FORMAT,
+            configuration={"delta.dataSkippingStatsColumns": "time"},
+        )
+
+
+def _delta_schema() -> str:
+    names = {pl.String: "string", pl.Int64: "long", pl.Float64: "double", pl.Datetime: "timestamp"}
+    types = {column: names[dtype.base_type()] for column, dtype in EVENT_SCHEMA.items()}
+    fields = [
+        {"name": name, "type": kind, "nullable": True, "metadata": {}}
+        for name, kind in (types | {"connector": "string", "day": "date"}).items()
+    ]
+    return json.dumps({"type": "struct", "fields": fields})
+
+
+def _size(target: str) -> int:
+    if "://" not in target:
+        return Path(target).stat().st_size
+    from pyarrow.fs import FileSystem
+
+    system, path = FileSystem.from_uri(target)
+    return int(system.get_file_info(path).size)

@@ -1,0 +1,56 @@
+"""Runs one function over files or shards: here, or on a Dask cluster."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from cartcast.progress import track
+from cartcast_core.errors import InputError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# polars spreads each task over the cores; a second task fills the gaps, and more only cost memory.
+LOCAL_TASKS = 2
+
+
+@dataclass(frozen=True)
+class Workers:
+    """`dask` is a scheduler's address. Its workers must see the shop's files and store."""
+
+    dask: str | None = None
+
+    def map(self, function: Callable[[T], R], items: Sequence[T], label: str) -> Iterator[R]:
+        """Results in the order of `items`, few at a time. A task may be run twice."""
+        results = self._on_dask(function, items) if self.dask else self._here(function, items)
+        return track(results, label, len(items))
+
+    def _here(self, function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+        with ThreadPoolExecutor(LOCAL_TASKS) as pool:
+            yield from _in_order(lambda item: pool.submit(function, item), items, LOCAL_TASKS)
+
+    def _on_dask(self, function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise InputError("--dask needs Dask: install cartcast with the extra [dask].") from None
+        try:
+            client = Client(self.dask, timeout=10, set_as_default=False)
+        except (OSError, ValueError):
+            raise InputError(f"No Dask scheduler answers at {self.dask}. Check it.") from None
+        with client:
+            at_once = 2 * max(1, sum(client.nthreads().values()))
+            yield from _in_order(partial(client.submit, function, pure=False), items, at_once)
+
+
+def _in_order(submit: Callable[[T], Any], items: Sequence[T], at_once: int) -> Iterator[Any]:
+    running: deque[Any] = deque()
+    for item in items:
+        running.append(submit(item))
+        if len(running) > at_once:
+            yield running.popleft().result()
+    while running:
+        yield running.popleft().result()

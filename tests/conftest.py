@@ -1,0 +1,38 @@
+import os
+
+os.environ.update(
+    ORT_DISABLE_TELEMETRY="1",
+    AWS_EC2_METADATA_DISABLED="true",
+    NO_GCE_CHECK="true",
+    CHECKPOINT_DISABLE="1",
+    AWS_ACCESS_KEY_ID="testing",
+    AWS_SECRET_ACCESS_KEY="testing",
+    AWS_DEFAULT_REGION="us-east-1",
+)
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import cartcast
+from cartcast.simulate.visits import simulate_events
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def shop(tmp_path):
+    """A shop with no events."""
+    return cartcast.init(tmp_path / "shop", timezone="UTC", currency="EUR")
+
+
+@pytest.fixture(scope="session")
+def simulated():
+    return simulate_events(visitors=2500)
