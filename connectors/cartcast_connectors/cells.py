@@ -20,8 +20,9 @@ _ZONE = r"(?i)\s*(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)$"
 
 def to_numbers(column: pl.Series) -> pl.Series:
     """Floats, from `1234.5`, `1,234.50`, `1.234,50` or `€ 1 234,5`, one style to a column."""
+    column = _plain(column)
     if column.dtype != pl.String:
-        return column.cast(pl.Float64)
+        return column.cast(pl.Float64).fill_nan(None)
     plain = column.cast(pl.Float64, strict=False)
     if plain.null_count() == column.null_count():
         return plain.fill_nan(None)
@@ -50,6 +51,7 @@ def to_times(column: pl.Series, timezone: str) -> pl.Series:
 
     A time with no offset is on the wall clock of `timezone`.
     """
+    column = _plain(column)
     if column.dtype == pl.String:
         numbers = column.cast(pl.Float64, strict=False)
         is_epoch = numbers.null_count() == column.null_count()
@@ -61,6 +63,24 @@ def to_times(column: pl.Series, timezone: str) -> pl.Series:
     if column.dtype.time_zone is None:
         return _from_wall_clock(column, timezone)
     return column.dt.convert_time_zone("UTC").cast(UTC_TIME)
+
+
+def to_ids(column: pl.Series) -> pl.Series:
+    """Ids as text. Those that lost digits on their way through a float are refused."""
+    if column.dtype.is_float():
+        # pandas turns whole-number ids into floats as soon as one is missing.
+        text = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        rounded = column.fill_nan(None).abs() >= 2 ** (24 if column.dtype == pl.Float32 else 53)
+    else:
+        text = column.cast(pl.String)
+        rounded = text.str.contains(r"^\d([.,]\d+)?[eE]\+\d+$")
+    if rounded.any():
+        raise _refusal(column, rounded, "was rounded as a number. Export that column as text.")
+    return text
+
+
+def _plain(column: pl.Series) -> pl.Series:
+    return column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
 
 
 def _from_epoch(column: pl.Series, numbers: pl.Series) -> pl.Series:
