@@ -1,23 +1,43 @@
 """The protocol that an analytics service implements, so that `load` can pull from it."""
 
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date
 from importlib.metadata import entry_points
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar, runtime_checkable
+
+import tenacity
 
 from cartcast_connectors.rows import Batch, Locale
-from cartcast_core.errors import InputError
+from cartcast_core.errors import InputError, SourceError, TemporarySourceError
+
+T = TypeVar("T")
+Sleep = Callable[[float], object]
+
+# Few, since GA4 locks a project out after ten server errors in an hour.
+ATTEMPTS = 5
+LONGEST_WAIT_S = 900
 
 
+@runtime_checkable
 class Source(Protocol):
     """Pass an instance to `Shop.load`, or register the class under the entry point group
     `cartcast.sources`. It is then built as `cls(settings, locale)` from `[source]` in shop.toml.
 
-    Raise `TemporarySourceError` for a failure worth retrying and `SourceError` for any other.
+    Raise `TemporarySourceError` for a failure worth retrying, `IncompleteDayError` for a day that
+    cannot be had whole, and `SourceError` for any other.
+
+    Two more methods are optional. `preview(days) -> str` says what fetching would cost, or raises
+    if that is too much. `visitor(visitor_id) -> Iterable[Batch]` gives one visitor's history.
     """
 
-    # For how many days after its end a day can still change, and so is read again.
-    settle_days: int
+    @property
+    def identity(self) -> str:
+        """Names the data, such as a server and a site. A new identity pulls every day anew."""
+
+    @property
+    def settle_days(self) -> int:
+        """For how many days after its end a day can still change, and so is read again."""
 
     def days(self) -> Iterable[date]:
         """The source's own days that may hold events. Calling this proves access."""
@@ -37,3 +57,28 @@ def open_source(settings: Mapping[str, Any], locale: Locale) -> Source:
         )
     source: Source = known[name].load()(options, locale)
     return source
+
+
+def with_retries(call: Callable[[], T], *, sleep: Sleep = time.sleep) -> T:
+    """Call again after a `TemporarySourceError`: in 1, 3, 9 and 27 s, or later if the service asks.
+
+    Giving up raises a plain `SourceError`, so a source may use this around each of its requests
+    without the pull multiplying the attempts.
+    """
+    backoff = tenacity.wait_exponential(exp_base=3)
+
+    def wait_s(state: tenacity.RetryCallState) -> float:
+        error = state.outcome and state.outcome.exception()
+        return max(backoff(state), getattr(error, "retry_after_s", None) or 0)
+
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(TemporarySourceError),
+        wait=wait_s,
+        stop=lambda state: state.attempt_number >= ATTEMPTS or wait_s(state) > LONGEST_WAIT_S,
+        sleep=sleep,  # type: ignore[arg-type]
+        reraise=True,
+    )
+    try:
+        return retrying(call)
+    except TemporarySourceError as error:
+        raise SourceError(f"{error} Run the command again later.") from None

@@ -23,3 +23,7 @@ class TemporarySourceError(SourceError):
     def __init__(self, message: str, *, retry_after_s: float | None = None) -> None:
         super().__init__(message)
         self.retry_after_s = retry_after_s
+
+
+class IncompleteDayError(SourceError):
+    """A source cannot give one day whole. That day is left out, and the pull goes on."""

@@ -1,5 +1,6 @@
 """Commands that create a shop and get events in and out."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -30,11 +31,44 @@ def init(
 def load(
     shop: ShopPath,
     paths: Annotated[list[Path] | None, typer.Argument(help="Export files or folders.")] = None,
+    since: Annotated[
+        str | None, typer.Option("--from", metavar="DAY", help="The first day to pull.")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="DAY", help="Pull only days before this one.")
+    ] = None,
+    again: Annotated[
+        bool, typer.Option("--again", help="Also pull the days that an earlier pull finished.")
+    ] = False,
+    visitor: Annotated[
+        str | None, typer.Option(metavar="ID", help="Pull one visitor's whole history (Matomo).")
+    ] = None,
     dask: Dask = None,
     as_json: AsJson = False,
 ) -> None:
     """Add events from files, or pull new days from the shop's source."""
-    show(cartcast.Shop(shop).load(*paths or (), dask=dask), as_json)
+    summary = cartcast.Shop(shop).load(
+        *paths or (),
+        since=since,
+        until=until,
+        again=again,
+        visitor=visitor,
+        dask=dask,
+        announce=partial(typer.echo, err=True),
+    )
+    show(summary, as_json)
+
+
+@app.command()
+def check(
+    shop: ShopPath,
+    url: Annotated[
+        str | None, typer.Option("--url", metavar="URL", help="Also test this deployed function.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Test access to the source, look over the events, and say what to do next."""
+    show(cartcast.Shop(shop).check(url), as_json)
 
 
 @app.command()
