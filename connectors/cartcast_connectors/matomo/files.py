@@ -1,12 +1,95 @@
-from collections.abc import Iterator
+"""Saved replies of Matomo's Live API: visits and profiles as JSON or XML, visits as CSV or TSV."""
 
+import json
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+from xml.etree import ElementTree
+
+import msgspec
+
+from cartcast_connectors.matomo import wide_table
+from cartcast_connectors.matomo.events import to_batch
+from cartcast_connectors.matomo.failures import error_in, explain
+from cartcast_connectors.matomo.visits import Reply, Visit
 from cartcast_connectors.rows import Batch, Locale
 from cartcast_connectors.saved_file import SavedFile
+from cartcast_core.errors import InputError
+
+VISITS_AT_ONCE = 50_000
+
+_NOTHING = "No data available"
+_SIGNS = {
+    "json": r'"(idVisit|lastVisits|hasMoreVisits)"\s*:|\A\{\s*"result"\s*:\s*"error"',
+    "xml": r"<result\s*/>|<result>\s*<(/result|error |visitorId)|<idVisit>|<title>Matomo ",
+    "text": rf"\A(Error: |{_NOTHING}\s*\Z)|{wide_table.HEADER}",
+}
 
 
 def recognises(file: SavedFile) -> bool:
-    return False
+    return file.form in _SIGNS and re.search(_SIGNS[file.form], file.head) is not None
 
 
 def read(file: SavedFile, locale: Locale) -> Iterator[Batch]:
-    raise NotImplementedError
+    if "idVisit" not in file.head and (message := error_in(file.head)):
+        raise InputError(f"it holds an error from Matomo, not visits: {explain(message)}")
+    if file.head.startswith(_NOTHING):
+        return
+    notes: list[str] = []
+    reader = {"json": _from_json, "xml": _from_xml, "text": wide_table.read}[file.form]
+    visits = reader(file, notes)
+    while part := list(islice(visits, VISITS_AT_ONCE)):
+        if not any(visit.action_details for visit in part):
+            raise InputError(
+                "its visits have no actionDetails, which hold pages and orders. "
+                "Export them with all columns and without doNotFetchActions."
+            )
+        yield to_batch(part, locale, notes=tuple(dict.fromkeys(notes)))
+
+
+def _from_json(file: SavedFile, notes: list[str]) -> Iterator[Visit]:
+    data = file.read_bytes()
+    reply = msgspec.json.decode(data.decode(json.detect_encoding(data)), type=list[Visit] | Reply)
+    if isinstance(reply, list):
+        return iter(reply)
+    if reply.last_visits is None:
+        raise InputError("it is neither a list of visits nor a profile. Save the reply unchanged.")
+    _note_short_profile(reply.total_visits, len(reply.last_visits), notes)
+    return iter(reply.last_visits)
+
+
+def _from_xml(file: SavedFile, notes: list[str]) -> Iterator[Visit]:
+    if "<!DOCTYPE" in file.head:
+        raise InputError("it has a DOCTYPE, which Matomo's XML never has. Export it again.")
+    total, count = None, 0
+    try:
+        with file.open_json() as text:
+            for _, element in ElementTree.iterparse(text):
+                if element.tag == "row" and element.find("idVisit") is not None:
+                    yield msgspec.convert(_plain(element), Visit)
+                    element.clear()
+                    count += 1
+                elif element.tag == "totalVisits":
+                    total = element.text
+                elif element.tag == "result":
+                    _note_short_profile(total, count, notes)
+    except ElementTree.ParseError as error:
+        raise InputError(f"it is damaged or cut short ({error}). Export it as JSON.") from None
+
+
+def _plain(element: ElementTree.Element) -> Any:
+    if not len(element):
+        return None if not element.text or element.text.isspace() else element.text
+    if element[0].tag == "row":
+        return [_plain(child) for child in element]
+    return {child.tag: _plain(child) for child in element}
+
+
+def _note_short_profile(total: object, listed: int, notes: list[str]) -> None:
+    # A profile's own count stops at 100.
+    if str(total).isdecimal() and (int(str(total)) > listed or listed >= 100):
+        notes.append(
+            "A profile lists only its visitor's latest visits. "
+            "`cartcast load SHOP --visitor ID` pulls them all."
+        )

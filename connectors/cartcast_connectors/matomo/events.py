@@ -1,0 +1,188 @@
+"""Matomo's visits become events."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+import polars as pl
+
+from cartcast_connectors.matomo.clock import with_true_time
+from cartcast_connectors.matomo.traits import visit_table
+from cartcast_connectors.matomo.visits import Action, Visit, to_table, to_text
+from cartcast_connectors.rows import Batch, Locale, make_batch
+from cartcast_core.errors import InputError
+from cartcast_core.event import LIST_SEPARATOR, SESSION_TIMEOUT
+
+CONNECTOR = "matomo"
+
+_CART = "ecommerceabandonedcart"
+_KINDS = {"action": "page_view", "search": "search", "ecommerceorder": "purchase"}
+_FIELDS = [
+    name
+    for name in Action.__struct_fields__
+    if name not in ("product_view_categories", "items", "item_details")
+]
+_TYPE = pl.col("type")
+
+
+def to_batch(visits: Sequence[Visit], locale: Locale, *, notes: tuple[str, ...] = ()) -> Batch:
+    """`visits` holds at least one. Of several copies of a visit, the last counts."""
+    visits = list({visit.id_visit or id(visit): visit for visit in visits}.values())
+    table = visit_table(visits, locale.timezone).with_row_index("visit")
+    actions = _spread_ties(with_true_time(_action_table(visits, table), locale.timezone))
+    parts = (
+        table.lazy().select("visit", time="first", **_named("session_start")),
+        _timed(actions.lazy()),
+        _product_views(actions.lazy()),
+        _cut_orders(table.lazy(), actions.lazy()),
+        _abandoned_carts(table.lazy(), actions.lazy()),
+    )
+    rows = pl.concat(parts, how="diagonal").collect(engine="in-memory")
+    rows = rows.hstack(table.drop("visit", "first", "last", "status")[rows["visit"]])
+    currencies = table["site_currency"].drop_nulls().str.to_uppercase()
+    if len(foreign := currencies.filter(currencies != locale.currency)):
+        rows = rows.with_columns(value=None)
+        notes += (
+            f"Values were left out: Matomo's site is in {foreign[0][:10]}, and the shop in "
+            f"{locale.currency}. Make them agree and load again (a pull needs --again).",
+        )
+    if table["is_cut"].any():
+        notes += (
+            "Matomo cut some long visits short. An order beyond the cut has no id or value; "
+            "visitor_log_maximum_actions_per_visit in Matomo's config raises the limit.",
+        )
+    return make_batch(CONNECTOR, rows, replaces="session", notes=notes)
+
+
+def _named(kind: str) -> dict[str, pl.Expr]:
+    return {"kind": pl.lit(kind), "name": pl.lit(kind)}
+
+
+def _action_table(visits: Sequence[Visit], table: pl.DataFrame) -> pl.DataFrame:
+    actions = [action for visit in visits for action in visit.action_details or ()]
+    owners = [n for n, visit in enumerate(visits) for _ in visit.action_details or ()]
+    categories = [(found := action.product_view_categories) and found[0] for action in actions]
+    rows = to_table(actions, _FIELDS).with_columns(
+        to_text("category", [category or None for category in categories]),
+        *table.select("visit", "first", "last")[pl.Series(owners, dtype=pl.UInt32)],
+        *_baskets(actions),
+        type=_TYPE.str.to_lowercase(),
+        product=pl.coalesce("product_view_sku", "product_view_name"),
+    )
+    if rows["timestamp"].has_nulls() or rows["type"].has_nulls():
+        raise InputError("an action has no type or no timestamp. Export all columns.")
+    return rows
+
+
+def _baskets(actions: Sequence[Action]) -> list[pl.Series]:
+    """`skus` and `groups`: the items of orders and carts, joined; `lines`: how many there are."""
+    skus: list[str | None] = [None] * len(actions)
+    groups = skus.copy()
+    lines = [0] * len(actions)
+    for row, action in enumerate(actions):
+        if items := action.item_details:
+            skus[row] = LIST_SEPARATOR.join(str(i.sku or i.item_name or "") for i in items)
+            groups[row] = LIST_SEPARATOR.join(str(c) for i in items if (c := i.item_category))
+            lines[row] = len(items)
+    return [to_text("skus", skus), to_text("groups", groups), pl.Series("lines", lines, pl.Int64)]
+
+
+def _spread_ties(actions: pl.DataFrame) -> pl.DataFrame:
+    """Actions of one second that differ only in what no event keeps go a microsecond apart.
+
+    Otherwise they would count as one event, sent twice.
+    """
+    rows = actions.with_row_index("row")
+    tied = rows.filter(pl.len().over("visit", "time") > 1).filter(
+        pl.len().over("visit", "time", "type") > 1
+    )
+    if tied.is_empty():
+        return actions
+    path = pl.col("url").str.extract(r"^(?:[^/]*//[^/?#]*)?([^?#]*)")
+    alike = ["visit", "time", "type", "path", "event_category", "event_action", "event_name"]
+    alike += ["goal_id", "order_id"]
+    tied = tied.with_columns(path=path, original=pl.min("row").over("visit", *_FIELDS))
+    steps = tied.select(pl.col("original").rank("dense").over(alike) - 1).to_series()
+    micros = pl.zeros(actions.height, pl.UInt32, eager=True).scatter(tied["row"], steps)
+    return actions.with_columns(pl.col("time") + micros.cast(pl.Duration("us")))
+
+
+def _timed(actions: pl.LazyFrame) -> pl.LazyFrame:
+    """One event for each entry but the cart, whose mere presence says that no order followed."""
+    kind = _TYPE.replace_strict(_KINDS, default="other")
+    is_event, is_single = _TYPE == "event", pl.col("lines") == 1
+    # The event that our tag sends for a cart addition is named after the product.
+    is_ours = (pl.col("event_category") == "cartcast") & (pl.col("event_action") == "add_to_cart")
+    # That name marks a row as known only in hindsight, and no visitor may claim it.
+    own_name = pl.coalesce("event_name", "goal_name").replace("session_end", None)
+    return actions.filter(_TYPE != _CART).select(
+        "visit",
+        "time",
+        "event_category",
+        "event_action",
+        "order_id",
+        kind=kind,
+        name=pl.coalesce(own_name, _TYPE.replace({**_KINDS, "13": "content"})),
+        goal="goal_id",
+        # The URL of a link or a download is not a page of the shop.
+        page=pl.when(~_TYPE.is_in(["outlink", "download"])).then("url"),
+        product_id=pl.coalesce(
+            pl.when(is_single).then("skus"),
+            pl.when(is_ours).then("event_name"),
+            pl.when(is_event).then("product"),
+        ),
+        category=pl.coalesce(
+            pl.when(is_single).then("groups"),
+            pl.when(is_event | pl.col("product").is_null()).then("category"),
+        ),
+        products=pl.when(~is_single).then("skus"),
+        categories=pl.when(~is_single).then("groups"),
+        value=pl.coalesce(
+            pl.when((kind == "purchase") | (pl.col("revenue") != 0)).then("revenue"), "event_value"
+        ),
+    )
+
+
+def _product_views(actions: pl.LazyFrame) -> pl.LazyFrame:
+    """Each product page; and any other entry that shows a product, unless it is the same again."""
+    is_new = pl.any_horizontal(
+        pl.col(n).ne_missing(pl.col(n).shift()) for n in ("visit", "product")
+    )
+    views = actions.drop_nulls("product").filter((_TYPE == "action") | is_new)
+    return views.select(
+        "visit",
+        "time",
+        "category",
+        page="url",
+        product_id="product",
+        value="product_view_price",
+        **_named("product_view"),
+    )
+
+
+def _cut_orders(visits: pl.LazyFrame, actions: pl.LazyFrame) -> pl.LazyFrame:
+    """Orders beyond the limit on actions. In a whole visit, `ordered` alone is a repeated id."""
+    cut = visits.filter("is_cut", pl.col("status").str.starts_with("ordered"))
+    unseen = cut.join(actions.filter(_TYPE == "ecommerceorder"), "visit", "anti")
+    return unseen.select("visit", time="last", **_named("purchase"))
+
+
+def _abandoned_carts(visits: pl.LazyFrame, actions: pl.LazyFrame) -> pl.LazyFrame:
+    """A cart counts as left only once its visit is over, after all of the visit's events."""
+    carts = actions.filter(_TYPE == _CART).select("visit", "type", "revenue", "skus", "groups")
+    latest = actions.group_by("visit").agg(pl.max("time"))
+    lost_cart = pl.col("is_cut") & pl.col("status").str.ends_with("abandonedcart")
+    return (
+        visits.join(carts, "visit", "left")
+        .filter(_TYPE.is_not_null() | lost_cart)
+        .join(latest, "visit", "left")
+        .select(
+            "visit",
+            time=pl.max_horizontal("time", "last") + SESSION_TIMEOUT,
+            stages=pl.lit("add_to_cart"),
+            value="revenue",
+            products="skus",
+            categories="groups",
+            **_named("session_end"),
+        )
+        .filter(pl.col("time") <= datetime.now(UTC))
+    )

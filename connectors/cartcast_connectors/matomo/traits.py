@@ -1,0 +1,115 @@
+"""What all events of a visit share, in GA4's words and the same in every export language."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from cartcast_connectors.matomo.visits import Visit, to_table
+from cartcast_core.errors import InputError
+from cartcast_core.referrers import channel_of
+
+VISITOR_ID = "^[0-9a-f]{16}$"
+
+_FIELDS = [name for name in Visit.__struct_fields__ if name not in ("actions", "action_details")]
+_DEVICES = {
+    "desktop": "desktop",
+    "smartphone": "mobile",
+    "phablet": "mobile",
+    "feature_phone": "mobile",
+    "tablet": "tablet",
+    "tv": "smart tv",
+}
+_BROWSERS = {
+    "Chrome Mobile": "Chrome",
+    "Chrome Mobile iOS": "Chrome",
+    "Chrome Webview": "Android Webview",
+    "Mobile Safari": "Safari",
+    "Firefox Mobile": "Firefox",
+    "Firefox Mobile iOS": "Firefox",
+    "Microsoft Edge": "Edge",
+    "Opera Mobile": "Opera",
+    "Samsung Browser": "Samsung Internet",
+}
+
+
+def visit_table(visits: Sequence[Visit], timezone: str) -> pl.DataFrame:
+    """One row a visit: fields of the event schema, and `first`, `last`, `status` and `is_cut`."""
+    table = to_table(visits, _FIELDS)
+    # XML and CSV write false as 0.
+    table = table.with_columns(pl.col("visitor_id").str.to_lowercase().replace("0", None))
+    _check(table)
+    first = pl.col("first_action_timestamp")
+    # The device's name is translated, and its icon's is not.
+    devices = (
+        pl.col("device_type_icon").str.extract(r"(\w+)\.\w+$"),
+        pl.col("device_type").str.to_lowercase(),
+    )
+    return _with_channels(table).select(
+        "visitor_id",
+        "user_id",
+        "source",
+        "medium",
+        "campaign",
+        "site_currency",
+        session_id="id_visit",
+        visit_number="visit_count",
+        day=first.dt.convert_time_zone(timezone).dt.date(),
+        device=pl.coalesce(word.replace_strict(_DEVICES, default=None) for word in devices),
+        browser=pl.when(pl.col("browser_code").ne_missing("UNK")).then(
+            pl.col("browser_name").replace(_BROWSERS)
+        ),
+        country=pl.col("country_code").str.to_uppercase().replace("XX", None),
+        first=first,
+        last="last_action_timestamp",
+        status=pl.col("visit_ecommerce_status").str.to_lowercase(),
+        is_cut=pl.col("truncated_actions_count") > 0,
+    )
+
+
+def _with_channels(table: pl.DataFrame) -> pl.DataFrame:
+    kind = pl.col("referrer_type").str.to_lowercase()
+    # Privacy settings can drop the referrer's URL and keep its name.
+    site = pl.coalesce(
+        pl.col("referrer_url").str.extract(r"^([^/]*//[^/?#]*)"),
+        pl.col("referrer_name").str.strip_suffix("!"),
+    )
+    table = table.with_columns(
+        referrer=pl.when(kind != "direct").then(site),
+        campaign=pl.when(kind == "campaign").then("referrer_name"),
+    )
+    origins = table.select("referrer", "campaign").unique()
+    channels = pl.DataFrame(
+        [(*origin, *channel_of(*origin)) for origin in origins.iter_rows()],
+        schema=dict.fromkeys(["referrer", "campaign", "source", "medium"], pl.String),
+        orient="row",
+    )
+    return table.join(channels, origins.columns, "left", nulls_equal=True, maintain_order="left")
+
+
+def _check(table: pl.DataFrame) -> None:
+    needed = {
+        "id_visit": "idVisit",
+        "first_action_timestamp": "firstActionTimestamp",
+        "last_action_timestamp": "lastActionTimestamp",
+    }
+    for column, field in needed.items():
+        if table[column].has_nulls():
+            raise InputError(f"a visit has no {field}. Export the visits log with all its columns.")
+    if not table["visitor_id"].count():
+        raise InputError(
+            "no visit has a visitorId. Matomo hides it from anonymous users and where the visitor "
+            "profile is switched off. Switch that on, and use a token or log in."
+        )
+    for column, field, form in (
+        ("visitor_id", "visitorId", VISITOR_ID),
+        ("id_visit", "idVisit", r"^\d+$"),
+    ):
+        if len(odd := table[column].filter(~table[column].str.contains(form))):
+            raise InputError(
+                f"{odd[0][:40]!r} is not a {field} as Matomo writes it. If a spreadsheet changed "
+                "it, load the export as it was downloaded."
+            )
+    if len(sites := table["id_site"].drop_nulls().unique().sort()) > 1:
+        raise InputError(
+            f"it mixes the sites {', '.join(sites[:10])}. Export one site for each shop."
+        )

@@ -1,0 +1,108 @@
+"""The fields that are read of Matomo's visits, in whichever form they arrive.
+
+Lifetime totals, the visitor type and the time since the last order are absent on purpose: they
+describe the moment of the export, and would tell a model what a visit went on to do.
+"""
+
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from cartcast_connectors.cells import to_numbers, to_times
+
+# Numbers arrive as text and text as numbers, and "no value" as null, "" or false.
+Cell = str | int | float | bool | None
+
+
+class Item(msgspec.Struct, rename="camel", gc=False):
+    sku: Cell = msgspec.field(default=None, name="itemSKU")
+    item_name: Cell = None
+    item_category: Cell = None
+    quantity: Cell = None
+
+
+class Action(msgspec.Struct, rename="camel", gc=False):
+    type: Cell = None
+    timestamp: Cell = None
+    url: Cell = None
+    product_view_sku: Cell = None
+    product_view_name: Cell = None
+    product_view_price: Cell = None
+    product_view_categories: list[Cell] | None = None
+    event_category: Cell = None
+    event_action: Cell = None
+    event_name: Cell = None
+    event_value: Cell = None
+    site_search_keyword: Cell = None
+    content_name: Cell = None
+    goal_id: Cell = None
+    goal_name: Cell = None
+    order_id: Cell = None
+    revenue: Cell = None
+    items: Cell = None
+    item_details: list[Item] | None = None
+
+
+class Visit(msgspec.Struct, rename="camel", gc=False):
+    id_site: Cell = None
+    id_visit: Cell = None
+    visitor_id: Cell = None
+    user_id: Cell = None
+    first_action_timestamp: Cell = None
+    last_action_timestamp: Cell = None
+    visit_count: Cell = None
+    actions: Cell = None
+    truncated_actions_count: Cell = None
+    visit_ecommerce_status: Cell = None
+    site_currency: Cell = None
+    referrer_type: Cell = None
+    referrer_name: Cell = None
+    referrer_url: Cell = None
+    device_type: Cell = None
+    device_type_icon: Cell = None
+    browser_name: Cell = None
+    browser_code: Cell = None
+    country_code: Cell = None
+    action_details: list[Action] | None = None
+
+
+class Reply(msgspec.Struct, rename="camel"):
+    """What comes in place of a list of visits: a visitor's profile, or an error."""
+
+    last_visits: list[Visit] | None = None
+    total_visits: Cell = None
+    message: Cell = None
+
+
+_TIMES = {"timestamp", "first_action_timestamp", "last_action_timestamp"}
+_NUMBERS = {
+    *("product_view_price", "event_value", "revenue"),
+    *("visit_count", "truncated_actions_count"),
+}
+
+
+def to_table(records: Sequence[Any], fields: Sequence[str]) -> pl.DataFrame:
+    """Those fields of visits, actions or items, as times, floats and text."""
+    return pl.DataFrame([_column(name, list(map(attrgetter(name), records))) for name in fields])
+
+
+def to_text(name: str, cells: Sequence[Cell]) -> pl.Series:
+    try:
+        text = pl.Series(name, cells, pl.String)
+    except TypeError:
+        words = [None if cell is None or cell is False else str(cell) for cell in cells]
+        text = pl.Series(name, words, pl.String)
+    return text.set(is_empty, None) if (is_empty := text.eq_missing("")).any() else text
+
+
+def _column(name: str, cells: list[Cell]) -> pl.Series:
+    if name not in _TIMES | _NUMBERS:
+        return to_text(name, cells)
+    try:
+        column = pl.Series(name, cells, pl.Float64)
+    except (TypeError, OverflowError):
+        column = to_text(name, cells)
+    return to_times(column, "UTC").alias(name) if name in _TIMES else to_numbers(column)
