@@ -1,4 +1,5 @@
 import os
+import shutil
 
 os.environ.update(
     ORT_DISABLE_TELEMETRY="1",
@@ -36,3 +37,18 @@ def shop(tmp_path):
 @pytest.fixture(scope="session")
 def simulated():
     return simulate_events(visitors=2500)
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, simulated):
+    """A shop with the simulated events and a model. Only read it; to change it, use `copied`."""
+    path = tmp_path_factory.mktemp("trained") / "shop"
+    shop = cartcast.init(path, timezone="UTC", currency="EUR", origins=["https://shop.example"])
+    shop.load(simulated)
+    shop.train(until="2026-03-23")
+    return shop
+
+
+@pytest.fixture
+def copied(trained, tmp_path):
+    return cartcast.Shop(shutil.copytree(trained.path, tmp_path / "copied"))

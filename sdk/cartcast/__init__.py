@@ -28,6 +28,9 @@ if TYPE_CHECKING:
     from cartcast_core.event import Event as Event
 
 _HOMES = {
+    "cartcast.demonstration": ("demo",),
+    "cartcast.evidence.flat_table": ("compare",),
+    "cartcast.fleet.api": ("load", "status", "train"),
     "cartcast.insights.api": ("campaigns", "rules"),
     "cartcast.shop": ("Shop", "init"),
     "cartcast_connectors.rows": ("Batch", "Locale", "make_batch"),

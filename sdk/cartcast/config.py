@@ -5,13 +5,17 @@ import re
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
 import msgspec
 
+from cartcast.deployment.settings import DeploymentSettings
+from cartcast.offers.settings import PushSettings
 from cartcast_core.errors import InputError
 from cartcast_core.funnel import DEFAULT_RULES, Rule
+from cartcast_export.tags.settings import TagSettings
+from cartcast_functions.offers import ExperimentSettings, Offer
 
 FORMAT = 1
 
@@ -40,6 +44,12 @@ class ShopConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     default_funnel: bool = True
     funnel: tuple[Rule, ...] = ()
     filters: Filters = Filters()
+    retention_days: Annotated[int, msgspec.Meta(ge=1, le=36_500)] | None = None
+    deployment: DeploymentSettings = DeploymentSettings()
+    tag: TagSettings = TagSettings()
+    offers: tuple[Offer, ...] = ()
+    experiment: ExperimentSettings = ExperimentSettings()
+    push: PushSettings = PushSettings()
 
     def __post_init__(self) -> None:
         try:

@@ -2,7 +2,17 @@
 
 import sys
 
-from cartcast.cli import data, insights  # noqa: F401  (each module registers its commands)
+from cartcast.cli import (  # noqa: F401  (each module registers its commands)
+    data,
+    evidence,
+    insights,
+    offers,
+    operations,
+    scoring,
+    serving,
+    tags,
+    training,
+)
 from cartcast.cli.app import app, fail
 from cartcast_core.errors import CartcastError
 

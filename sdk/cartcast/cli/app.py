@@ -19,6 +19,7 @@ app = typer.Typer(
 ShopPath = Annotated[Path, typer.Argument(metavar="SHOP", help="The shop's folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 TableOut = Annotated[Path, typer.Option("--out", metavar="FILE", help="A .parquet or .csv file.")]
+Version = Annotated[str | None, typer.Option(help="A model version other than the live one.")]
 Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
 
 

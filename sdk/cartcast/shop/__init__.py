@@ -8,11 +8,18 @@ from pathlib import Path
 
 from cartcast.config import first_config
 from cartcast.shop.data import Data
+from cartcast.shop.evidence import Evidence
 from cartcast.shop.insights import Insights
+from cartcast.shop.offers import Offers
+from cartcast.shop.operations import Operations
+from cartcast.shop.scoring import Scoring
+from cartcast.shop.serving import Serving
+from cartcast.shop.tags import Tags
+from cartcast.shop.training import Training
 from cartcast_core.errors import InputError
 
 
-class Shop(Data, Insights):
+class Shop(Data, Training, Scoring, Evidence, Insights, Serving, Tags, Offers, Operations):
     """An existing shop folder: its settings, events and model versions."""
 
     @staticmethod

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cartcast.config import ShopConfig, read_config
+from cartcast.model.versions import Versions
 from cartcast_core.errors import CartcastError, NotEnoughDataError
 
 if TYPE_CHECKING:
@@ -42,6 +43,10 @@ class ShopFolder:
 
         place = self.config.store or "events"
         return Store(place.rstrip("/") if "://" in place else str(self.path / place))
+
+    @property
+    def versions(self) -> Versions:
+        return Versions(self.path / "models")
 
     def shards(self) -> "list[Shard]":
         """The shop's events in ranges of visitors. Refuses a shop that has none."""

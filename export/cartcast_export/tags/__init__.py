@@ -1,0 +1,1 @@
+"""What to paste or import into a tag manager."""

@@ -1,0 +1,81 @@
+"""`demo`: the whole job on a simulated shop."""
+
+from pathlib import Path
+
+import msgspec
+import polars as pl
+
+from cartcast.loading import LoadSummary
+from cartcast.shop import Shop
+from cartcast.shop.training import TrainSummary
+from cartcast.simulate.ga4_export import write_ga4_export
+from cartcast.simulate.visits import simulate_events
+from cartcast_core.errors import InputError
+from cartcast_functions.aws import make_handler
+
+VISITORS = 6000
+_MARKER = "SIMULATED.txt"
+
+
+class Step(msgspec.Struct, frozen=True):
+    kind: str
+    page: str
+    p_purchase: float
+    band: str
+
+
+class Demo(msgspec.Struct, frozen=True):
+    shop: str
+    load: LoadSummary
+    train: TrainSummary
+    visit: list[Step]
+
+    def __str__(self) -> str:
+        steps = (
+            f"  {step.kind:<14}{step.page:<20}{step.p_purchase:>6.1%}  {step.band:<7}"
+            + "#" * round(step.p_purchase * 30)
+            for step in self.visit
+        )
+        return "\n".join(
+            [
+                f"Simulated a shop in {self.shop}, as GA4 export files.",
+                str(self.load),
+                str(self.train),
+                "\nA new simulated visit, sent to the Lambda handler event by event:",
+                *steps,
+            ]
+        )
+
+
+def demo(path: str | Path = "demo-shop") -> Demo:
+    """Simulate a shop, load it, train, and follow one visit through the function's handler."""
+    shop = _demo_shop(Path(path))
+    write_ga4_export(simulate_events(visitors=VISITORS), shop.path / "export")
+    loaded = shop.load(shop.path / "export")
+    trained = shop.train()
+    return Demo(str(path), loaded, trained, _follow_visit(shop))
+
+
+def _demo_shop(path: Path) -> Shop:
+    if (path / _MARKER).exists():
+        return Shop(path)
+    if path.exists() and any(path.iterdir()):
+        raise InputError(f"{path} is not empty, and the demo would mix into it. Name a new folder.")
+    shop = Shop.init(path, timezone="UTC", currency="EUR", origins=["https://shop.example"])
+    (path / _MARKER).write_text("This shop's visitors are simulated by `cartcast demo`.\n")
+    return shop
+
+
+def _follow_visit(shop: Shop) -> list[Step]:
+    buys = (pl.col("kind") == "purchase").any().over("visitor_id")
+    is_brief = pl.len().over("visitor_id").is_between(12, 18)
+    visits = simulate_events(visitors=500, seed=1).filter(visit_number=1).filter(buys & is_brief)
+    events = visits.filter(visitor_id=visits["visitor_id"][0]).to_dicts()
+    handler = make_handler(shop.app())
+    steps = []
+    for count, event in enumerate(events, 1):
+        body = msgspec.json.encode({"visitor_id": event["visitor_id"], "events": events[:count]})
+        response = handler({"httpMethod": "POST", "path": "/v1/score", "body": body.decode()}, None)
+        reply = msgspec.json.decode(response["body"])
+        steps.append(Step(event["kind"], event["page"], reply["p_purchase"], reply["band"]))
+    return steps

@@ -1,0 +1,1 @@
+"""Putting a model into a merchant's cloud account, and checking it there."""

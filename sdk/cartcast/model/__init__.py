@@ -1,0 +1,1 @@
+"""The purchase model: its inputs, networks, training, versions and batch scoring."""

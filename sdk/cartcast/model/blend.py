@@ -1,0 +1,73 @@
+"""The default model as it is exported: double LSTMs and trees, blended and calibrated."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from cartcast.model.examples import HEADS
+from cartcast.model.features import Features, Featurizer
+from cartcast.model.labels import path_of
+from cartcast.model.network import DoubleLstm
+from cartcast.model.trees import Trees
+from cartcast_core.bundle import PATHS
+
+TREES_SHARE = 0.4
+
+
+class Blend(nn.Module):
+    """`calibration` is the slope and the intercept for the blended log-odds."""
+
+    calibration: Tensor
+    ruled_out: Tensor
+    step_bits: Tensor
+
+    def __init__(
+        self, featurize: Featurizer, networks: Sequence[DoubleLstm], trees: Trees | None
+    ) -> None:
+        super().__init__()
+        self.featurize, self.networks, self.trees = featurize, nn.ModuleList(networks), trees
+        self.register_buffer("calibration", torch.tensor([1.0, 0.0]))
+        self.register_buffer("step_bits", torch.tensor([1, 2, 4]))
+        self.register_buffer("ruled_out", torch.tensor([_ruled_out(bits) for bits in range(8)]))
+
+    def forward(self, events: Tensor, at: Tensor) -> Tensor:
+        """bundle.OUTPUTS for the rows `at`."""
+        features = self.featurize(events)
+        logits = self._network_logits(features, at)
+        reached = features.has_reached[at].long()
+        # The scores are about a session's first purchase, so after it none is to come.
+        is_open = 1 - reached[:, 3:].float()
+        slope, intercept = self.calibration
+        purchase = (self._blended(logits, features, at) * slope + intercept).sigmoid() * is_open
+        leave, later = logits[:, 1:2].sigmoid(), logits[:, 2:3].sigmoid()
+        no_purchase = is_open - purchase
+        steps = (reached[:, :3] * self.step_bits).sum(1)
+        paths = (logits[:, len(HEADS) :] + self.ruled_out[steps]).softmax(1)
+        # A visitor cannot both stop here and go on to buy.
+        leave = torch.minimum(leave, 1 - purchase)
+        within_week = purchase + no_purchase * later
+        return torch.cat([purchase, leave, within_week, paths * no_purchase, 1 - no_purchase], 1)
+
+    def log_odds(self, events: Tensor, at: Tensor) -> Tensor:
+        """Of a purchase, before calibration, as a column."""
+        features = self.featurize(events)
+        return self._blended(self._network_logits(features, at), features, at)
+
+    def _network_logits(self, features: Features, at: Tensor) -> Tensor:
+        first, *others = (network(features, at) for network in self.networks)
+        logits: Tensor = sum(others, first) / len(self.networks)
+        return logits
+
+    def _blended(self, logits: Tensor, features: Features, at: Tensor) -> Tensor:
+        if self.trees is None:
+            return logits[:, :1]
+        blend: Tensor = logits[:, :1] * (1 - TREES_SHARE) + self.trees(features, at) * TREES_SHARE
+        return blend
+
+
+def _ruled_out(steps: int) -> list[float]:
+    """What to add to each path's logit once a session has taken these steps."""
+    endings = (steps | more for more in range(8))
+    possible = {path_of(bool(bits & 1), bool(bits & 2), bool(bits & 4)) for bits in endings}
+    return [0.0 if path in possible else -1e4 for path in range(len(PATHS) - 1)]

@@ -1,0 +1,98 @@
+"""Encoded events with their labels: what every model is trained on."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from zlib import crc32
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from cartcast.model.inputs import encode_events
+from cartcast.model.labels import with_labels
+from cartcast.model.survey import Survey, events_before
+from cartcast.store.shards import Shard
+from cartcast.workers import Workers
+from cartcast_core.encoding import COLUMN, Encoder
+from cartcast_core.event import STAGES
+
+# The yes-or-no labels. The stages only teach: there are many more carts than purchases.
+HEADS = ("purchase", "leave", "later_purchase", *STAGES)
+LABELS = (*HEADS, "path")
+NOT_KNOWN = -1
+
+# A larger shop is sampled by visitor, buyers last, so that time and memory stay flat.
+MOST_EVENTS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Rows in the model's order.
+
+    Attributes:
+        events: Rows of encoding.COLUMNS.
+        labels: Rows of LABELS, with NOT_KNOWN for none.
+        weight: How many events of the shop the row stands for.
+        position: The row's place in its session, from 1.
+    """
+
+    events: NDArray[np.int64]
+    labels: NDArray[np.int8]
+    weight: NDArray[np.float32]
+    position: NDArray[np.float32]
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    def __getitem__(self, rows: NDArray[np.int64] | NDArray[np.bool_] | slice) -> "Examples":
+        """Take only whole visitors or their beginnings, or mend the flags afterwards."""
+        return Examples(
+            self.events[rows], self.labels[rows], self.weight[rows], self.position[rows]
+        )
+
+    def column(self, name: str) -> NDArray[np.int64]:
+        return self.events[:, COLUMN[name]]
+
+    def label(self, name: str) -> NDArray[np.int8]:
+        return self.labels[:, LABELS.index(name)]
+
+    def visitor_bounds(self) -> NDArray[np.int64]:
+        """Each visitor's first row, and at the end the number of rows."""
+        return np.append(np.flatnonzero(self.column("new_visitor")), len(self))
+
+
+def read_examples(
+    shards: list[Shard], until: datetime | None, found: Survey, workers: Workers
+) -> Examples:
+    buyers = min(1, MOST_EVENTS / 2 / found.events_of_buyers)
+    room = MOST_EVENTS - buyers * found.events_of_buyers
+    others = min(1, room / max(1, found.events - found.events_of_buyers))
+    read = partial(_shard_examples, until, found, (others, buyers))
+    parts = list(workers.map(read, shards, "Encoding events"))
+    return Examples(
+        np.concatenate([part.events for part in parts]),
+        np.concatenate([part.labels for part in parts]),
+        np.concatenate([part.weight for part in parts]),
+        np.concatenate([part.position for part in parts]),
+    )
+
+
+def _shard_examples(
+    until: datetime | None, found: Survey, shares: tuple[float, float], shard: Shard
+) -> Examples:
+    events = events_before(shard, until).filter(pl.col("kind").is_in(found.kinds))
+    visitors = events.group_by("visitor_id").agg(
+        share=pl.when((pl.col("kind") == "purchase").any()).then(shares[1]).otherwise(shares[0])
+    )
+    draws = pl.Series([crc32(id.encode()) / 2**32 for id in visitors["visitor_id"]], dtype=float)
+    sampled = visitors.filter(draws < pl.col("share"))
+    events = events.join(sampled, on="visitor_id", maintain_order="left")
+    events = with_labels(events, found.coverage)
+    labels = events.select(pl.col(LABELS).cast(pl.Int8).fill_null(NOT_KNOWN))
+    return Examples(
+        encode_events(events, Encoder(found.vocabularies)),
+        labels.to_numpy(order="c"),
+        (1 / events["share"]).cast(pl.Float32).to_numpy(),
+        events["position"].cast(pl.Float32).to_numpy(),
+    )

@@ -1,0 +1,81 @@
+"""One epoch's visitors: a sample, shuffled, and damaged in the ways that live data is."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cartcast.model.examples import Examples
+from cartcast_core.encoding import COLUMN, CONTEXT_FIELDS, MISSING, UNKNOWN
+from cartcast_core.event import RANK
+
+# Most visitors never near a purchase, and a share of them, weighed up, teaches as much.
+IDLE_VISITORS_PER_BUYER = 25
+
+HISTORY_LOST = 0.25  # as on launch day, when no browser has any
+FIELD_LOST = 0.15
+PAGE_UNKNOWN = 0.1
+START_LOST = 0.3
+PAGE_FIRED_TWICE = 0.1  # of visitors, on every page
+
+_OPTIONAL = (*CONTEXT_FIELDS, "value", "visit_number")
+_SESSION_FLAGS = [COLUMN["new_visitor"], COLUMN["new_session"]]
+
+
+def draw_epoch(examples: Examples, rng: np.random.Generator) -> Examples:
+    return _damaged(_sampled(examples, rng), rng)
+
+
+def batches(examples: Examples, rows: int) -> Iterator[Examples]:
+    """Whole visitors, about `rows` events at a time."""
+    bounds = examples.visitor_bounds()
+    cuts = np.unique(bounds[np.searchsorted(bounds, np.arange(0, len(examples), rows))])
+    for start, stop in zip(cuts, [*cuts[1:], len(examples)], strict=True):
+        if start < stop:
+            yield examples[start:stop]
+
+
+def _sampled(examples: Examples, rng: np.random.Generator) -> Examples:
+    bounds = examples.visitor_bounds()
+    lengths = np.diff(bounds)
+    buys = np.maximum.reduceat(examples.label("purchase"), bounds[:-1]) == 1
+    # Long visits are rare and the hardest to tell from buyers', so they are drawn more often.
+    interest = np.sqrt(lengths) * ~buys
+    wanted = IDLE_VISITORS_PER_BUYER * buys.sum() / max(interest.sum(), 1)
+    chance = np.where(buys, 1, np.minimum(1, interest * wanted))
+    drawn = rng.permutation(np.flatnonzero(rng.random(len(chance)) < chance))
+    ends = lengths[drawn].cumsum()
+    rows = np.arange(ends[-1]) + np.repeat(bounds[drawn + 1] - ends, lengths[drawn])
+    sample = examples[rows]
+    weight = sample.weight / np.repeat(chance[drawn], lengths[drawn])
+    return replace(sample, weight=weight.astype(np.float32))
+
+
+def _damaged(examples: Examples, rng: np.random.Generator) -> Examples:
+    """Changes `examples`, which is a copy."""
+    visitor = examples.column("new_visitor").cumsum() - 1
+
+    def some_visitors(share: float) -> NDArray[np.bool_]:
+        return (rng.random(visitor[-1] + 1) < share)[visitor]
+
+    for field in _OPTIONAL:
+        examples.column(field)[some_visitors(FIELD_LOST)] = MISSING
+    page = examples.column("page")
+    page[(page != MISSING) & (rng.random(len(page)) < PAGE_UNKNOWN)] = UNKNOWN
+    examples.column("new_visitor")[:] |= examples.column("new_session") & some_visitors(
+        HISTORY_LOST
+    )
+
+    kind = examples.column("kind")
+    copies = 1 + ((kind == RANK["page_view"]) & some_visitors(PAGE_FIRED_TWICE))
+    # A session's start may go where a page view of the same instant takes over its flags.
+    is_spare = (kind == RANK["session_start"]) & some_visitors(START_LOST)
+    is_spare[-1] = False
+    is_spare[:-1] &= (kind[1:] == RANK["page_view"]) & (examples.column("new_session")[1:] == 0)
+    spare = np.flatnonzero(is_spare)[:, None]
+    examples.events[spare + 1, _SESSION_FLAGS] = examples.events[spare, _SESSION_FLAGS]
+    rows = np.repeat(np.arange(len(examples)), copies - is_spare)
+    examples = replace(examples, weight=(examples.weight / copies).astype(np.float32))[rows]
+    examples.events[np.flatnonzero(np.diff(rows) == 0)[:, None] + 1, _SESSION_FLAGS] = 0
+    return examples

@@ -1,0 +1,64 @@
+"""An LSTM over many sequences of uneven length, with no padding.
+
+The sequences lie end to end. Before each goes one extra row, whose own input shuts the gates
+and so zeroes the state. To train, the stream is folded at those rows into parallel lanes.
+"""
+
+import heapq
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+_SHUT = -1e4
+_ROWS_PER_LANE = 128
+
+
+class StreamLstm(nn.Module):
+    reset_row: Tensor
+
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(inputs + 1, width)
+        with torch.no_grad():
+            # A saturated gate passes no gradient, so training leaves these weights shut.
+            self.get_parameter("lstm.weight_ih_l0")[:, -1] = _SHUT
+        self.register_buffer("reset_row", pad(torch.zeros(1, inputs), (0, 1), value=1))
+
+    def forward(self, rows: Tensor, is_start: Tensor, *, before: bool = False) -> Tensor:
+        """The state after each row or, with `before`, the state that the row met."""
+        place = (is_start + 1).cumsum(0) - 1
+        if torch.jit.is_tracing():  # type: ignore[attr-defined]
+            lanes, steps = 1, place[-1] + 1
+        else:
+            place, lanes, steps = _fold(place, is_start)
+        stream = self.reset_row.expand(steps * lanes, -1)  # type: ignore[call-overload]
+        stream = stream.index_put((place,), torch.cat([rows, rows[:, :1].detach() * 0], dim=1))
+        states: Tensor = self.lstm(stream.view(-1, lanes, self.lstm.input_size))[0]
+        states = states.reshape(-1, self.lstm.hidden_size)
+        return states.index_select(0, place - lanes if before else place)
+
+
+def _fold(place: Tensor, is_start: Tensor) -> tuple[Tensor, int, Tensor]:
+    """Places in a grid of steps by lanes, with each sequence whole in one lane."""
+    firsts = is_start.nonzero()[:, 0]
+    begins = place[firsts] - 1
+    lengths = torch.diff(begins, append=place[-1:] + 1)
+    if len(firsts) == 1 or place[-1] < _ROWS_PER_LANE:
+        return place, 1, place[-1] + 1
+    lane_of, offsets = _fill_lanes(lengths.tolist())
+    lanes = max(lane_of) + 1
+    sequence = is_start.cumsum(0) - 1
+    step = place + (torch.tensor(offsets) - begins)[sequence]
+    return step * lanes + torch.tensor(lane_of)[sequence], lanes, step.max() + 1
+
+
+def _fill_lanes(lengths: list[int]) -> tuple[list[int], list[int]]:
+    """Each sequence's lane and first step. Long ones go first, so that short ones fill the gaps."""
+    lanes = max(1, sum(lengths) // max(_ROWS_PER_LANE, *lengths))
+    ends = [(0, lane) for lane in range(lanes)]
+    lane_of, offsets = [0] * len(lengths), [0] * len(lengths)
+    for sequence in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
+        offsets[sequence], lane_of[sequence] = end, lane = ends[0]
+        heapq.heapreplace(ends, (end + lengths[sequence], lane))
+    return lane_of, offsets

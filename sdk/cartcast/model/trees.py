@@ -1,0 +1,129 @@
+"""Boosted trees on the networks' own features, as one operator of the exported graph."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import lightgbm
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from cartcast.model.examples import Examples
+from cartcast.model.features import ID_NAMES, NUMBER_NAMES, Features, Featurizer
+from cartcast.model.fitting import loss_weights
+from cartcast.model.sampling import batches, draw_epoch
+
+INPUT_NAMES = (*NUMBER_NAMES, *ID_NAMES)
+SETTINGS = {
+    "objective": "binary",
+    "learning_rate": 0.05,
+    "num_leaves": 16,
+    "min_data_in_leaf": 100,
+    "feature_fraction": 0.4,
+    "lambda_l2": 50,
+    "max_bin": 63,
+    "use_missing": False,
+    "deterministic": True,
+    "force_col_wise": True,
+    "verbose": -1,
+}
+ROUNDS = 160
+DRAWS = 1
+# An id's rate is drawn toward the shop's as if it had this many more purchases' worth of events.
+_PRIOR_PURCHASES = 20
+
+
+class Trees(nn.Module):
+    """Splits are numeric, so each id is replaced by how often a purchase followed it."""
+
+    first_ids: Tensor
+    id_rates: Tensor
+
+    def __init__(
+        self, id_counts: Sequence[int], featurize: Featurizer, examples: Examples, seed: int
+    ) -> None:
+        super().__init__()
+        self.register_buffer("first_ids", torch.tensor([0, *id_counts[:-1]]).cumsum(0))
+        rng = np.random.default_rng(seed)
+        numbers, ids, bought, weight = _table(featurize, examples, rng)
+        ids += self.first_ids.numpy()
+        rate = np.average(bought, weights=weight)
+        expected, seen = (
+            sum(np.bincount(column, amounts, sum(id_counts)) for column in ids.T)
+            for amounts in (weight * rate, weight * bought)
+        )
+        id_rates = np.log((seen + _PRIOR_PURCHASES) / (expected + _PRIOR_PURCHASES))
+        self.register_buffer("id_rates", torch.tensor(id_rates, dtype=torch.float32))
+        inputs = np.hstack([numbers, self.id_rates.numpy()[ids]])
+        data = lightgbm.Dataset(inputs, bought, weight=weight, feature_name=list(INPUT_NAMES))
+        self.booster = lightgbm.train({**SETTINGS, "seed": seed}, data, ROUNDS)
+        self.booster.free_dataset()
+
+    def inputs(self, features: Features, at: Tensor) -> Tensor:
+        rates = self.id_rates[features.ids[at] + self.first_ids]
+        return torch.cat([features.numbers[at], rates], dim=1)
+
+    def forward(self, features: Features, at: Tensor) -> Tensor:
+        """The log-odds of a purchase, as a column."""
+        logits: Tensor = _Ensemble.apply(self.inputs(features, at), self.booster)
+        return logits
+
+
+def _table(featurize: Featurizer, examples: Examples, rng: np.random.Generator) -> list[np.ndarray]:
+    parts = []
+    for _ in range(DRAWS):
+        for batch in batches(draw_epoch(examples, rng), 20_000):
+            weight = loss_weights(batch) / np.sqrt(batch.position) / DRAWS
+            at = np.flatnonzero(weight)
+            features = featurize(torch.from_numpy(batch.events))
+            numbers, ids = features.numbers.numpy()[at], features.ids.numpy()[at]
+            parts.append((numbers, ids, batch.label("purchase")[at], weight[at]))
+    return [np.concatenate(column) for column in zip(*parts, strict=True)]
+
+
+class _Ensemble(torch.autograd.Function):
+    """LightGBM when run, and a TreeEnsembleRegressor when exported."""
+
+    @staticmethod
+    def forward(_: Any, inputs: Tensor, booster: lightgbm.Booster) -> Tensor:
+        logits = booster.predict(inputs.numpy(), raw_score=True, num_threads=1)
+        return torch.tensor(np.asarray(logits, np.float32)[:, None])
+
+    @staticmethod
+    def symbolic(graph: Any, inputs: Any, booster: lightgbm.Booster) -> Any:
+        logits = graph.op("ai.onnx.ml::TreeEnsembleRegressor", inputs, **_attributes(booster))
+        return logits.setType(inputs.type().with_sizes([None, 1]))
+
+
+def _attributes(booster: lightgbm.Booster) -> dict[str, Any]:
+    nodes: list[tuple[int, int, int, str, float, int, int]] = []
+    leaves: list[tuple[int, int, int, float]] = []
+    for tree, dump in enumerate(booster.dump_model()["tree_info"]):
+        queue = [dump["tree_structure"]]
+        for number, node in enumerate(queue):
+            if "leaf_value" in node:
+                nodes.append((tree, number, 0, "LEAF", 0, 0, 0))
+                leaves.append((tree, number, 0, node["leaf_value"]))
+            else:
+                split = (node["split_feature"], "BRANCH_LEQ", _rounded_down(node["threshold"]))
+                nodes.append((tree, number, *split, len(queue), len(queue) + 1))
+                queue += [node["left_child"], node["right_child"]]
+    node_names = ("treeids_i", "nodeids_i", "featureids_i", "modes_s", "values_f")
+    node_names += ("truenodeids_i", "falsenodeids_i")  # type: ignore[assignment]
+    leaf_names = ("treeids_i", "nodeids_i", "ids_i", "weights_f")
+    return {
+        "n_targets_i": 1,
+        **{
+            f"nodes_{n}": list(v) for n, v in zip(node_names, zip(*nodes, strict=True), strict=True)
+        },
+        **{
+            f"target_{n}": list(v)
+            for n, v in zip(leaf_names, zip(*leaves, strict=True), strict=True)
+        },
+    }
+
+
+def _rounded_down(threshold: float) -> float:
+    """The float32 that splits float32 inputs as the float64 threshold does."""
+    near = np.float32(threshold)
+    return float(near if float(near) <= threshold else np.nextafter(near, np.float32(-np.inf)))

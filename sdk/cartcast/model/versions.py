@@ -1,0 +1,73 @@
+"""A shop's model versions, and which of them is live."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from cartcast.output import replacing
+from cartcast_core.bundle import Bundle, read_bundle
+from cartcast_core.errors import InputError, NotEnoughDataError
+
+FORMAT = 1
+
+
+class _Live(msgspec.Struct):
+    """The versions that went live, oldest first. The last is live now."""
+
+    format: int
+    versions: list[str]
+
+
+@dataclass(frozen=True)
+class Versions:
+    """Writers hold the shop's lock."""
+
+    folder: Path
+
+    def names(self) -> list[str]:
+        return sorted(path.name for path in self.folder.glob("[!.]*") if path.is_dir())
+
+    def live_history(self) -> list[str]:
+        file = self.folder / "live.json"
+        if not file.exists():
+            return []
+        try:
+            live = msgspec.json.decode(file.read_bytes(), type=_Live)
+        except msgspec.DecodeError as error:
+            raise InputError(f"{file} is damaged ({error}). Delete it and train again.") from None
+        if live.format != FORMAT:
+            raise InputError(f"{file} has format {live.format}. Upgrade cartcast.")
+        return live.versions
+
+    def set_live_history(self, versions: list[str]) -> None:
+        with replacing(self.folder / "live.json") as draft:
+            draft.write_bytes(msgspec.json.encode(_Live(FORMAT, versions)))
+
+    def read(self, version: str | None = None) -> Bundle:
+        """The named version, or the live one."""
+        if version is None:
+            if not (history := self.live_history()):
+                raise NotEnoughDataError(
+                    f"{self.folder.parent} has no model yet. Run `cartcast train` first."
+                )
+            version = history[-1]
+        if version not in (names := self.names()):
+            raise InputError(f"There is no model version {version!r}. The shop has: {names}.")
+        return read_bundle(self.folder / version)
+
+    def save(self, bundle: Bundle) -> None:
+        """Store a version, whole or not at all. Its name is a hash of its content."""
+        if bundle.info.version in self.names():
+            return
+        self.folder.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".draft-", dir=self.folder) as scratch:
+            draft = Path(scratch, "version")
+            draft.mkdir()
+            for name, content in bundle.files().items():
+                (draft / name).write_bytes(content)
+            draft.rename(self.folder / bundle.info.version)
+
+    def promote(self, version: str) -> None:
+        self.set_live_history([*(v for v in self.live_history() if v != version), version])

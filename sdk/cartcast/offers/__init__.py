@@ -1,0 +1,1 @@
+"""Offers and the proof of their profit."""

@@ -1,0 +1,1 @@
+"""The published methods, built as they were published."""

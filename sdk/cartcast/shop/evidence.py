@@ -1,0 +1,5 @@
+from cartcast.shop.folder import ShopFolder
+
+
+class Evidence(ShopFolder):
+    pass

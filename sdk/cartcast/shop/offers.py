@@ -1,0 +1,5 @@
+from cartcast.shop.folder import ShopFolder
+
+
+class Offers(ShopFolder):
+    pass

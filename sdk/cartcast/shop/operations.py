@@ -1,0 +1,5 @@
+from cartcast.shop.folder import ShopFolder
+
+
+class Operations(ShopFolder):
+    pass

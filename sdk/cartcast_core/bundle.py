@@ -1,0 +1,71 @@
+"""A model version: an ONNX graph and the JSON that says how to feed it. Neither ever changes."""
+
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from cartcast_core.errors import InputError
+from cartcast_core.funnel import Rule
+
+FORMAT = 1
+GRAPH_FILE = "model.onnx"
+INFO_FILE = "model.json"
+
+# How a session can end. A mix of steps that is none of the others counts as `visit`.
+PATHS = ("visit", "product", "cart", "cart_checkout", "direct_checkout", "purchase")
+# The graph takes `events` (rows of encoding.COLUMNS) and `at` (the rows to score), and gives these.
+OUTPUTS = ("p_purchase", "p_leave", "p_purchase_7d", *(f"p_path_{path}" for path in PATHS))
+
+
+class ModelInfo(msgspec.Struct, frozen=True, kw_only=True):
+    """
+    Attributes:
+        kinds: The kinds that the model reads. It ignores all others.
+        prior: OUTPUTS for a visitor with no event that the model reads.
+        high_from, medium_from: The least `p_purchase` of each band.
+        settings: What was chosen on the validation days.
+        validation: How a model trained without those days did on them.
+    """
+
+    format: int = FORMAT
+    version: str
+    model: str
+    calibrated: bool
+    seed: int
+    first_day: date
+    last_day: date
+    sessions: int
+    buying_sessions: int
+    kinds: tuple[str, ...]
+    vocabularies: dict[str, list[str]]
+    rules: tuple[Rule, ...]
+    prior: tuple[float, ...]
+    high_from: float
+    medium_from: float
+    settings: dict[str, Any]
+    validation: dict[str, Any]
+
+
+class Bundle(msgspec.Struct, frozen=True):
+    info: ModelInfo
+    graph: bytes
+
+    def files(self) -> dict[str, bytes]:
+        info = msgspec.json.format(msgspec.json.encode(self.info), indent=1)
+        return {GRAPH_FILE: self.graph, INFO_FILE: info}
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+def read_bundle(folder: Path) -> Bundle:
+    try:
+        info = (folder / INFO_FILE).read_bytes()
+        if (found := msgspec.json.decode(info, type=_Header).format) != FORMAT:
+            raise InputError(f"The model in {folder} has format {found}. Upgrade cartcast.")
+        return Bundle(msgspec.json.decode(info, type=ModelInfo), (folder / GRAPH_FILE).read_bytes())
+    except (OSError, msgspec.DecodeError) as error:
+        raise InputError(f"The model in {folder} is damaged ({error}). Train again.") from None

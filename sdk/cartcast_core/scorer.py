@@ -1,0 +1,120 @@
+"""Scores events with one model version, on onnxruntime."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from itertools import chain
+from typing import Any
+
+import msgspec
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from cartcast_core.bundle import PATHS, Bundle
+from cartcast_core.encoding import COLUMNS, LARGEST_NUMBER, NUMBERS, TEXT_COLUMNS, Encoder
+from cartcast_core.errors import InputError
+from cartcast_core.event import RANK, Event
+from cartcast_core.timeline import Entry, in_order
+
+_END, _PURCHASE = RANK["session_end"], RANK["purchase"]
+_NO_TOTALS = (0, 0, 0)
+
+
+class Scorer:
+    """Safe to share between threads."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.info = bundle.info
+        self.encoder = Encoder(self.info.vocabularies)
+        self._ranks = {RANK[kind] for kind in self.info.kinds}
+        self._text_ids = lru_cache(maxsize=2048)(self._encode_texts)
+        self._session = open_graph(bundle.graph)
+
+    def score(self, events: Any) -> dict[str, Any]:
+        """The HTTP reply for one visitor, as of the last event.
+
+        Args:
+            events: The visitor's events in any order: dicts, `Event`s, or a polars or pandas frame.
+        """
+        try:
+            typed = msgspec.convert(_records(events), list[Event], strict=False)
+        except msgspec.ValidationError as error:
+            raise InputError(f"Cannot score these events: {error}.") from None
+        if not typed:
+            raise InputError("Cannot score an empty list of events. Pass at least one.")
+        return self.reply(in_order(typed))
+
+    def reply(self, timeline: Sequence[Entry]) -> dict[str, Any]:
+        """`score` for events that `in_order` has prepared."""
+        read = [entry for entry in timeline if entry[1] in self._ranks]
+        while read and read[-1][1] == _END:
+            read.pop()
+        scores: Sequence[float] = self.info.prior
+        if read:
+            scores = self.run(self.encode(read), np.array([len(read) - 1]))[0].tolist()
+        session = timeline[-1][2]
+        has_bought = any(entry[1] == _PURCHASE and entry[2] == session for entry in timeline)
+        return {
+            "p_purchase": scores[0],
+            "p_leave": scores[1],
+            "p_purchase_7d": scores[2],
+            "paths": dict(zip(PATHS, scores[3:], strict=True)),
+            "band": "bought" if has_bought else self._band(scores[0]),
+            "model": self.info.version,
+        }
+
+    def run(self, events: NDArray[np.int64], at: NDArray[np.int64]) -> NDArray[np.float32]:
+        """OUTPUTS for the rows `at` of encoded events, which may be many visitors'."""
+        scores: NDArray[np.float32] = self._session.run(None, {"events": events, "at": at})[0]
+        return scores
+
+    def encode(self, entries: Sequence[Entry]) -> NDArray[np.int64]:
+        """One visitor's events as rows of COLUMNS."""
+        text_ids, cents = self._text_ids, NUMBERS["value"]
+        cells: list[float] = []
+        previous = None
+        for time, rank, session, e in entries:
+            cells += (time, previous is None, session != previous, rank)
+            cells += text_ids(
+                e.page, e.category, e.device, e.browser, e.source, e.medium, e.campaign, e.country,
+                e.stages,
+            )  # fmt: skip
+            cells += (_whole(e.value * cents) if e.value else 0, int(e.visit_number or 0))
+            if rank == _END:
+                cells += (int(e.page_views or 0), int(e.hits or 0), int(e.duration_s or 0))
+            else:
+                cells += _NO_TOTALS
+            previous = session
+        return np.fromiter(cells, np.int64, len(cells)).reshape(-1, len(COLUMNS))
+
+    def _encode_texts(self, *texts: str | None) -> tuple[int, ...]:
+        return tuple(chain.from_iterable(map(self.encoder.encode, TEXT_COLUMNS, texts)))
+
+    def _band(self, p_purchase: float) -> str:
+        if p_purchase >= self.info.high_from:
+            return "high"
+        return "medium" if p_purchase >= self.info.medium_from else "low"
+
+
+def open_graph(graph: bytes) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    # A request is too small to share out, and thread pools misbehave in function sandboxes.
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    # Both keep memory for each size of input seen, and no two histories have one size.
+    options.enable_mem_pattern = options.enable_cpu_mem_arena = False
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+
+def _whole(amount: float) -> int:
+    return round(min(max(amount, 0), LARGEST_NUMBER))
+
+
+def _records(events: Any) -> Iterable[Mapping[str, Any] | Event]:
+    if hasattr(events, "to_dicts"):
+        return list(events.to_dicts())
+    if hasattr(events, "to_json"):
+        return list(msgspec.json.decode(events.to_json(orient="records", **_PANDAS_TIMES)))
+    return list(events)
+
+
+_PANDAS_TIMES = {"date_format": "iso", "date_unit": "us"}
