@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import msgspec
 
@@ -31,13 +32,19 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_default
     name: str | tuple[str, ...] = ()
     category: str | tuple[str, ...] = ()
     action: str | tuple[str, ...] = ()
-    goal: str | tuple[str, ...] = ()
+    goal: str | int | tuple[str | int, ...] = ()
 
     def __post_init__(self) -> None:
+        for field in self.__struct_fields__:
+            if isinstance(patterns := getattr(self, field), list):
+                msgspec.structs.force_setattr(self, field, tuple(patterns))
         if self.kind not in RULE_KINDS:
             raise ValueError(f"kind {self.kind!r} is not one of {', '.join(RULE_KINDS)}")
         if not any((self.page, self.name, self.category, self.action, self.goal)):
             raise ValueError("a rule needs page, name, category, action or goal")
+        for page in _listed(self.page):
+            if not page.startswith(("/", "*")):
+                raise ValueError(f"page {page!r} must be a path that starts with / or *")
 
     def conditions(self) -> dict[str, str]:
         """The regex that each event field must match."""
@@ -48,10 +55,15 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_default
             "event_action": self.action,
             "goal": self.goal,
         }
-        patterns = {field: pattern for field, pattern in given.items() if pattern}
+        patterns = {field: _listed(pattern) for field, pattern in given.items() if pattern}
         if list(patterns) == ["page"]:
-            patterns["kind"] = "page_view"
+            patterns["kind"] = ["page_view"]
         return {field: wildcard_regex(pattern) for field, pattern in patterns.items()}
+
+
+def _listed(patterns: str | int | tuple[str | int, ...]) -> list[str]:
+    listed = patterns if isinstance(patterns, tuple) else [patterns]
+    return [str(pattern) for pattern in listed if pattern]
 
 
 def _pages(*paths: str) -> tuple[str, ...]:
@@ -59,20 +71,21 @@ def _pages(*paths: str) -> tuple[str, ...]:
     return tuple(f"*/{path}{end}" for path in paths for end in ("", "/"))
 
 
-# Shopify, WooCommerce, Magento, Shopware, PrestaShop, OpenCart, OXID and Zen Cart. The first
-# match counts, so thank-you and cart pages come before the checkout patterns that cover them.
+# Shopify, WooCommerce, Magento, Shopware, PrestaShop, OpenCart, OXID, Zen Cart and BigCommerce.
+# The first match counts, so thank-you and cart pages precede the checkout patterns that cover them.
 DEFAULT_RULES = (
     Rule(
         "page_view",
         page=(
-            *("*/order-received*", "*/thank_you*", "*/thank-you*"),
+            *("*/order-received*", "*/order-confirmation*", "*/thank*", "*/checkout/complete*"),
             *("*checkout/*success*", "*/checkout/finish*", "*main_page=checkout_success*"),
         ),
     ),
     Rule(
         "cart_view",
         page=(
-            *_pages("cart", "basket", "warenkorb", "panier", "carrito"),
+            *_pages("cart", "basket", "warenkorb", "panier", "carrito", "cart.php"),
+            "*/checkout/cart/*",
             *("*route=checkout/cart*", "*controller=cart", "*cl=basket", "*=shopping_cart"),
         ),
     ),
@@ -80,8 +93,10 @@ DEFAULT_RULES = (
         "checkout",
         page=(
             *_pages("checkout", "kasse"),
-            *("*/checkout/*", "*/checkouts/*", "/order", "*controller=order"),
-            *("*route=checkout/*", "*cl=payment", "*cl=order", "*main_page=checkout_*"),
+            *("*/checkout/*", "*/checkouts/*", "*controller=order"),
+            # Not under just any prefix: /account/order is a list of past orders.
+            *("/order", "/en/order", "/commande", "/fr/commande", "/bestellung", "/de/bestellung"),
+            *("*route=checkout/*", "*cl=user", "*cl=payment", "*cl=order", "*main_page=checkout_*"),
         ),
     ),
     # Matomo keeps no cart history, so our tag records each addition as this event.
@@ -91,10 +106,20 @@ DEFAULT_RULES = (
 
 def kind_of(event: Event, rules: Sequence[Rule]) -> str:
     """The kind that the first matching rule gives, or else the event's own."""
-    for rule in rules:
+    if "session_end" in (event.kind, event.name):
+        return event.kind
+    for kind, conditions in _compiled(tuple(rules)):
         if all(
-            (value := getattr(event, field)) is not None and re.match(regex, str(value), re.I)
-            for field, regex in rule.conditions().items()
+            (value := getattr(event, field)) is not None and regex.fullmatch(str(value))
+            for field, regex in conditions
         ):
-            return rule.kind
+            return kind
     return event.kind
+
+
+@lru_cache(maxsize=16)
+def _compiled(rules: tuple[Rule, ...]) -> list[tuple[str, list[tuple[str, re.Pattern[str]]]]]:
+    return [
+        (rule.kind, [(name, re.compile(regex, re.I)) for name, regex in rule.conditions().items()])
+        for rule in rules
+    ]

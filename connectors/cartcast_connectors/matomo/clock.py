@@ -12,10 +12,10 @@ def with_true_time(actions: pl.DataFrame, timezone: str) -> pl.DataFrame:
     """Add `time` to actions in Matomo's order, which have `visit`, `first` and `last`."""
     wall = pl.col("timestamp").dt.replace_time_zone(None)
     actions = actions.with_columns(
-        wall.dt.replace_time_zone(timezone, ambiguous=reading, non_existent="null")
+        wall.dt.replace_time_zone(timezone, ambiguous=pl.lit(reading), non_existent="null")
         .dt.convert_time_zone("UTC")
         .alias(name)
-        for name, reading in (("time", "earliest"), ("later", "latest"))  # type: ignore[arg-type]
+        for name, reading in (("time", "earliest"), ("later", "latest"))
     )
     if not actions["time"].equals(actions["later"]):
         # Clocks went back. The second pass through the hour starts where the first stops fitting.

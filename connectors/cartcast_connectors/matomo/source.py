@@ -42,7 +42,10 @@ class MatomoSource:
         self.identity = f"matomo {self._settings.base} {self._settings.site_id}"
 
     def days(self) -> list[date]:
-        oldest, newest = (self._page({"filter_sort_order": order}, 1) for order in ("asc", "desc"))
+        oldest, newest = (
+            self._client.visits({"filter_sort_order": order, "filter_limit": 1})
+            for order in ("asc", "desc")
+        )
         if not (oldest and newest):
             return []
         # Finds a wrong zone or hidden visitor ids before anything is pulled.
@@ -80,7 +83,8 @@ class MatomoSource:
         limit, too_few = self._page_size, 0
         while True:
             try:
-                page = self._page(query, limit)
+                call = partial(self._client.visits, query | {"filter_limit": limit})
+                page = with_retries(call, sleep=self._sleep)
             except PageTooLargeError as error:
                 if limit // 2 <= too_few:
                     raise IncompleteDayError(str(error)) from None
@@ -98,10 +102,6 @@ class MatomoSource:
                 limit, too_few = limit * 2, limit
             else:
                 raise IncompleteDayError(f"Matomo's pages of {limit:,} visits do not advance.")
-
-    def _page(self, query: _Query, limit: int) -> list[Visit]:
-        call = partial(self._client.visits, query | {"filter_limit": limit})
-        return with_retries(call, sleep=self._sleep)
 
     def _batches(self, visits: list[Visit]) -> list[Batch]:
         try:

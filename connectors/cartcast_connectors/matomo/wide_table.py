@@ -111,7 +111,7 @@ def _visit(places: list[_Place | None], row: list[str], notes: list[str]) -> Vis
 
 
 def _place_items(actions: list[Action], items: list[Item], notes: list[str]) -> None:
-    """Later baskets overwrote earlier ones, so only the last one's items are known: the first few."""
+    """Later baskets overwrote earlier ones, so only the last one's items are known."""
     baskets = [action for action in actions if _count(action.items)]
     if len(baskets) > 1:
         totals = accumulate(_count(item.quantity) for item in items)

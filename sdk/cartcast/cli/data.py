@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import cartcast
-from cartcast.cli.app import AsJson, Dask, ShopPath, TableOut, app, show
+from cartcast.cli.app import AsJson, Dask, ShopPath, TableOut, app, fail, show
 
 
 @app.command()
@@ -68,7 +68,10 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Test access to the source, look over the events, and say what to do next."""
-    show(cartcast.Shop(shop).check(url), as_json)
+    checkup = cartcast.Shop(shop).check(url)
+    show(checkup, as_json)
+    if checkup.error:
+        fail(checkup.error, as_json=False)
 
 
 @app.command()

@@ -15,7 +15,7 @@ from cartcast_core.errors import InputError
 if TYPE_CHECKING:
     import polars as pl
 
-    from cartcast.checking import Checkup
+    from cartcast.checkup import Checkup
     from cartcast.loading import Load, LoadSummary, Part
     from cartcast_connectors.source import Source
 
