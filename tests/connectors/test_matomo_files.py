@@ -1,0 +1,114 @@
+import gzip
+import json
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from cartcast import InputError, Locale
+from cartcast_connectors.files import read_file
+
+STORED = Path(__file__).parent / "stored" / "matomo"
+
+
+def text_of(name):
+    data = gzip.decompress((STORED / f"{name}.gz").read_bytes())
+    return data.decode(json.detect_encoding(data))
+
+
+def batches(path):
+    return list(read_file(path, Locale("Europe/Berlin", "EUR")))
+
+
+def rows_of(path):
+    rows = pl.concat(batch.rows for batch in batches(path))
+    return rows.sort(rows.columns)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def saved(text):
+        (tmp_path / "export").write_text(text, "utf-8")
+        return tmp_path / "export"
+
+    return saved
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return rows_of(STORED / "visits.json.gz")
+
+
+def test_json(expected):
+    orders = expected.filter(kind="purchase")
+    assert dict(orders.select("order_id", "value").iter_rows()) == {
+        "DUP": 10,
+        "12345": 1234567.88,
+        "N2": 5,
+        "O1": 10,
+        "O2": 30,
+    }
+    assert expected.filter(name="007")["event_category"].to_list() == ["a\nb"]
+    views = expected.filter(kind="product_view")
+    assert views["product_id"].to_list() == ["FREE", "Name only", "EV", "NOCAT"]
+
+
+@pytest.mark.parametrize("name", ["visits.xml.gz", "visits.csv.gz"])
+def test_other_forms_give_the_same_rows(expected, name):
+    assert rows_of(STORED / name).equals(expected)
+
+
+def test_the_export_dialogs_csv_never_gives_an_order_anothers_items(expected):
+    rows = rows_of(STORED / "ui_export.csv.gz")
+    is_overwritten = pl.col("order_id").eq_missing("O1")
+    assert rows.filter(~is_overwritten).equals(expected.filter(~is_overwritten))
+    assert rows.filter(is_overwritten).select("product_id", "products").row(0) == (None, None)
+    assert "several orders" in batches(STORED / "ui_export.csv.gz")[0].notes[0]
+
+
+def test_a_title_blank_lines_and_another_letter_case(expected, saved):
+    header, body = text_of("visits.csv").split("\n", 1)
+    assert rows_of(saved(f"Visits\n\n{header.upper()}\n\n{body}\n\n")).equals(expected)
+
+
+def test_the_apostrophe_before_a_formula_is_removed(saved):
+    rows = rows_of(saved(text_of("visits.csv").replace(",NOCAT,", ",'=1+1,")))
+    assert "=1+1" in rows["product_id"]
+
+
+@pytest.mark.parametrize(("total", "notes"), [(6, 0), (11, 1)])
+def test_a_profile_says_when_it_lacks_visits(expected, saved, total, notes):
+    profile = {"totalVisits": total, "lastVisits": json.loads(text_of("visits.json"))}
+    file = saved(json.dumps(profile))
+    assert rows_of(file).equals(expected)
+    assert sum("--visitor" in note for note in batches(file)[0].notes) == notes
+
+
+@pytest.mark.parametrize("name", ["visits.json", "visits.xml", "visits.csv"])
+def test_a_file_cut_short_is_refused(saved, name):
+    with pytest.raises(InputError, match="cut short"):
+        batches(saved(text_of(name)[:-700]))
+
+
+@pytest.mark.parametrize("text", ["[]", '<?xml version="1.0" ?>\n<result />', "No data available"])
+def test_nothing_found(saved, text):
+    assert batches(saved(text)) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"result":"error","message":"Visits log is deactivated"}',
+        '<result>\n\t<error message="Visits log is deactivated" />\n</result>',
+        "Error: Visits log is deactivated",
+    ],
+)
+def test_a_saved_error_gives_its_cause(saved, text):
+    with pytest.raises(InputError, match='deactivated" Switch the visits log on'):
+        batches(saved(text))
+
+
+def test_xml_entities_are_not_expanded(saved):
+    text = '<!DOCTYPE r [<!ENTITY a "1">]><result><row><idVisit>&a;</idVisit></row></result>'
+    with pytest.raises(InputError, match="DOCTYPE"):
+        batches(saved(text))
