@@ -247,7 +247,7 @@ def test_values_in_another_currency_are_left_out(read):
     ("visits", "cause"),
     [
         ([visit(1, page(T), visitorId=False)], "anonymous"),
-        ([visit(1, page(T), visitorId="1.2E+15")], "not a visitorId"),
+        ([visit(1, page(T), visitorId="1.2E+15")], "is no visitorId"),
         ([visit(1, page(T)), visit(2, page(T), idSite=2)], "mixes the sites 1, 2"),
         ([visit(1, page(T), actionDetails=[])], "doNotFetchActions"),
         ([visit(1, page(T), firstActionTimestamp=None)], "no firstActionTimestamp"),

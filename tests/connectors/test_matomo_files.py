@@ -108,6 +108,11 @@ def test_a_saved_error_gives_its_cause(saved, text):
         batches(saved(text))
 
 
+def test_text_before_json_is_named(saved):
+    with pytest.raises(InputError, match="before Matomo's JSON"):
+        batches(saved("Warning: low on disk\n" + text_of("visits.json")))
+
+
 def test_xml_entities_are_not_expanded(saved):
     text = '<!DOCTYPE r [<!ENTITY a "1">]><result><row><idVisit>&a;</idVisit></row></result>'
     with pytest.raises(InputError, match="DOCTYPE"):

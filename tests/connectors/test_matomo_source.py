@@ -94,6 +94,12 @@ def test_a_visit_that_ends_at_midnight_or_crosses_it_is_stored_once(shop):
     assert shop.events().filter(kind="page_view")["session_id"].to_list() == ["3", "2", "1"]
 
 
+def test_visits_whose_actions_were_purged_keep_their_start(shop):
+    with serving([one_page(1, T, actionDetails=[])]) as server:
+        shop.load(source=source_for(server))
+    assert shop.events()["kind"].to_list() == ["session_start"]
+
+
 def test_a_pull_stopped_at_any_page_ends_the_same_after_a_rerun(server, undisturbed, tmp_path):
     for stop in count(1):
         shop = new_shop(tmp_path / str(stop))

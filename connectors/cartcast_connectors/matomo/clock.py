@@ -10,19 +10,26 @@ _ZONE_STEP_S = 900
 
 def with_true_time(actions: pl.DataFrame, timezone: str) -> pl.DataFrame:
     """Add `time` to actions in Matomo's order, which have `visit`, `first` and `last`."""
-    wall = pl.col("timestamp").dt.replace_time_zone(None)
-    actions = actions.with_columns(
+    # Clocks change on a quarter of an hour, so each quarter's offset is looked up just once.
+    quarter = pl.col("timestamp").dt.truncate(f"{_ZONE_STEP_S}s").alias("quarter")
+    wall = pl.col("quarter").dt.replace_time_zone(None)
+    offsets = actions.select(quarter.unique()).with_columns(
         wall.dt.replace_time_zone(timezone, ambiguous=pl.lit(reading), non_existent="null")
         .dt.convert_time_zone("UTC")
+        .sub(pl.col("quarter"))
         .alias(name)
         for name, reading in (("time", "earliest"), ("later", "latest"))
     )
+    found = actions.select(quarter).join(offsets, "quarter", "left", maintain_order="left")
+    actions = actions.with_columns(
+        time=actions["timestamp"] + found["time"], later=actions["timestamp"] + found["later"]
+    )
     if not actions["time"].equals(actions["later"]):
         # Clocks went back. The second pass through the hour starts where the first stops fitting.
-        misfits = (pl.col("time") < pl.col("first")) | (pl.col("time") < pl.col("time").shift())
-        is_second_pass = (misfits & (pl.col("time") != pl.col("later"))).fill_null(False).cum_max()
-        time = pl.when(is_second_pass.over("visit")).then("later").otherwise("time")
-        actions = actions.with_columns(time=time)
+        time, visit = pl.col("time"), pl.col("visit")
+        misfits = (time < pl.col("first")) | ((time < time.shift()) & (visit == visit.shift()))
+        turned = pl.when(misfits, time != pl.col("later")).then(visit).forward_fill() == visit
+        actions = actions.with_columns(time=pl.when(turned).then("later").otherwise(time))
     _check_zone(actions, timezone)
     return actions.drop("later")
 

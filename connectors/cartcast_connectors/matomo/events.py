@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import chain
 
 import polars as pl
 
 from cartcast_connectors.matomo.clock import with_true_time
 from cartcast_connectors.matomo.traits import visit_table
-from cartcast_connectors.matomo.visits import Action, Visit, to_table, to_text
+from cartcast_connectors.matomo.visits import Action, Cell, Visit, to_table, to_text
 from cartcast_connectors.rows import Batch, Locale, make_batch
 from cartcast_core.errors import InputError
 from cartcast_core.event import LIST_SEPARATOR, SESSION_TIMEOUT
@@ -20,6 +21,10 @@ _FIELDS = [
     name
     for name in Action.__struct_fields__
     if name not in ("product_view_categories", "items", "item_details")
+]
+_TRAITS = [
+    *("visitor_id", "session_id", "user_id", "day", "visit_number"),
+    *("device", "browser", "source", "medium", "campaign", "country"),
 ]
 _TYPE = pl.col("type")
 
@@ -36,8 +41,9 @@ def to_batch(visits: Sequence[Visit], locale: Locale, *, notes: tuple[str, ...] 
         _cut_orders(table.lazy(), actions.lazy()),
         _abandoned_carts(table.lazy(), actions.lazy()),
     )
-    rows = pl.concat(parts, how="diagonal").collect(engine="in-memory")
-    rows = rows.hstack(table.drop("visit", "first", "last", "status")[rows["visit"]])
+    rows = pl.concat([part.collect(engine="in-memory") for part in parts], how="diagonal")
+    rows = rows.rechunk()
+    rows = rows.hstack(table.select(*_TRAITS)[rows["visit"]])
     currencies = table["site_currency"].drop_nulls().str.to_uppercase()
     if len(foreign := currencies.filter(currencies != locale.currency)):
         rows = rows.with_columns(value=None)
@@ -58,32 +64,36 @@ def _named(kind: str) -> dict[str, pl.Expr]:
 
 
 def _action_table(visits: Sequence[Visit], table: pl.DataFrame) -> pl.DataFrame:
-    actions = [action for visit in visits for action in visit.action_details or ()]
-    owners = [n for n, visit in enumerate(visits) for _ in visit.action_details or ()]
-    categories = [(found := action.product_view_categories) and found[0] for action in actions]
+    lists = [visit.action_details or [] for visit in visits]
+    actions = list(chain.from_iterable(lists))
+    owners = table["visit"].repeat_by(pl.Series(list(map(len, lists)), dtype=pl.UInt32))
     rows = to_table(actions, _FIELDS).with_columns(
-        to_text("category", [category or None for category in categories]),
-        *table.select("visit", "first", "last")[pl.Series(owners, dtype=pl.UInt32)],
-        *_baskets(actions),
-        type=_TYPE.str.to_lowercase(),
+        *table.select("visit", "first", "last")[owners.explode(empty_as_null=False)],
+        *_from_lists(actions),
         product=pl.coalesce("product_view_sku", "product_view_name"),
     )
     if rows["timestamp"].has_nulls() or rows["type"].has_nulls():
         raise InputError("an action has no type or no timestamp. Export all columns.")
-    return rows
+    spellings = rows["type"].unique()
+    types = spellings.str.normalize("NFKC").str.to_lowercase().str.strip_chars(" .")
+    return rows.with_columns(_TYPE.replace_strict(spellings, types, return_dtype=pl.String))
 
 
-def _baskets(actions: Sequence[Action]) -> list[pl.Series]:
-    """`skus` and `groups`: the items of orders and carts, joined; `lines`: how many there are."""
-    skus: list[str | None] = [None] * len(actions)
-    groups = skus.copy()
-    lines = [0] * len(actions)
+def _from_lists(actions: Sequence[Action]) -> list[pl.Series]:
+    """A page's first `category`; a basket's `skus` and `groups`, joined, and if it `is_single`."""
+    category, skus, groups = (list[Cell]([None]) * len(actions) for _ in range(3))
+    is_single = [False] * len(actions)
     for row, action in enumerate(actions):
+        if action.product_view_categories:
+            category[row] = action.product_view_categories[0]
         if items := action.item_details:
-            skus[row] = LIST_SEPARATOR.join(str(i.sku or i.item_name or "") for i in items)
-            groups[row] = LIST_SEPARATOR.join(str(c) for i in items if (c := i.item_category))
-            lines[row] = len(items)
-    return [to_text("skus", skus), to_text("groups", groups), pl.Series("lines", lines, pl.Int64)]
+            skus[row] = LIST_SEPARATOR.join([str(i.sku or i.item_name or "") for i in items])
+            groups[row] = LIST_SEPARATOR.join([str(c) for i in items if (c := i.item_category)])
+            is_single[row] = len(items) == 1
+    return [
+        *map(to_text, ("category", "skus", "groups"), (category, skus, groups)),
+        pl.Series("is_single", is_single, pl.Boolean),
+    ]
 
 
 def _spread_ties(actions: pl.DataFrame) -> pl.DataFrame:
@@ -109,7 +119,7 @@ def _spread_ties(actions: pl.DataFrame) -> pl.DataFrame:
 def _timed(actions: pl.LazyFrame) -> pl.LazyFrame:
     """One event for each entry but the cart, whose mere presence says that no order followed."""
     kind = _TYPE.replace_strict(_KINDS, default="other")
-    is_event, is_single = _TYPE == "event", pl.col("lines") == 1
+    is_event, is_single = _TYPE == "event", pl.col("is_single")
     # The event that our tag sends for a cart addition is named after the product.
     is_ours = (pl.col("event_category") == "cartcast") & (pl.col("event_action") == "add_to_cart")
     # That name marks a row as known only in hindsight, and no visitor may claim it.

@@ -20,10 +20,11 @@ from cartcast_core.errors import InputError
 VISITS_AT_ONCE = 50_000
 
 _NOTHING = "No data available"
+_JSON_KEY = r'"idVisit"\s*:'
 _SIGNS = {
     "json": r'"(idVisit|lastVisits|hasMoreVisits)"\s*:|\A\{\s*"result"\s*:\s*"error"',
     "xml": r"<result\s*/>|<result>\s*<(/result|error |visitorId)|<idVisit>|<title>Matomo ",
-    "text": rf"\A(Error: |{_NOTHING}\s*\Z)|{wide_table.HEADER}",
+    "text": rf"\A(Error: |{_NOTHING}\s*\Z)|{wide_table.HEADER}|{_JSON_KEY}",
 }
 
 
@@ -36,6 +37,8 @@ def read(file: SavedFile, locale: Locale) -> Iterator[Batch]:
         raise InputError(f"it holds an error from Matomo, not visits: {explain(message)}")
     if file.head.startswith(_NOTHING):
         return
+    if file.form == "text" and re.search(_JSON_KEY, file.head):
+        raise InputError("other text stands before Matomo's JSON. Remove it, or export again.")
     notes: list[str] = []
     reader = {"json": _from_json, "xml": _from_xml, "text": wide_table.read}[file.form]
     visits = reader(file, notes)
@@ -50,7 +53,9 @@ def read(file: SavedFile, locale: Locale) -> Iterator[Batch]:
 
 def _from_json(file: SavedFile, notes: list[str]) -> Iterator[Visit]:
     data = file.read_bytes()
-    reply = msgspec.json.decode(data.decode(json.detect_encoding(data)), type=list[Visit] | Reply)
+    encoding = json.detect_encoding(data)
+    text = data if encoding == "utf-8" else data.decode(encoding)
+    reply = msgspec.json.decode(text, type=list[Visit] | Reply)
     if isinstance(reply, list):
         return iter(reply)
     if reply.last_visits is None:

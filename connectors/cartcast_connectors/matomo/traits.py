@@ -106,7 +106,7 @@ def _check(table: pl.DataFrame) -> None:
     ):
         if len(odd := table[column].filter(~table[column].str.contains(form))):
             raise InputError(
-                f"{odd[0][:40]!r} is not a {field} as Matomo writes it. If a spreadsheet changed "
+                f"{odd[0][:40]!r} is no {field} as Matomo writes it. If a spreadsheet changed "
                 "it, load the export as it was downloaded."
             )
     if len(sites := table["id_site"].drop_nulls().unique().sort()) > 1:

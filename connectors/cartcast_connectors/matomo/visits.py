@@ -85,8 +85,14 @@ _NUMBERS = {
 
 
 def to_table(records: Sequence[Any], fields: Sequence[str]) -> pl.DataFrame:
-    """Those fields of visits, actions or items, as times, floats and text."""
-    return pl.DataFrame([_column(name, list(map(attrgetter(name), records))) for name in fields])
+    """Those fields of visits or actions, as times, floats and text."""
+    columns: dict[str, list[Cell]] = {name: [] for name in fields}
+    # In blocks, so that the records stay in the processor's cache from one field to the next.
+    for start in range(0, len(records), 512):
+        block = records[start : start + 512]
+        for name, cells in columns.items():
+            cells += map(attrgetter(name), block)
+    return pl.DataFrame([_column(name, cells) for name, cells in columns.items()])
 
 
 def to_text(name: str, cells: Sequence[Cell]) -> pl.Series:
@@ -95,7 +101,7 @@ def to_text(name: str, cells: Sequence[Cell]) -> pl.Series:
     except TypeError:
         words = [None if cell is None or cell is False else str(cell) for cell in cells]
         text = pl.Series(name, words, pl.String)
-    return text.set(is_empty, None) if (is_empty := text.eq_missing("")).any() else text
+    return text.replace("", None) if text.str.len_bytes().min() == 0 else text
 
 
 def _column(name: str, cells: list[Cell]) -> pl.Series:
