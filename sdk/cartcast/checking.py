@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
-from importlib import import_module
-from typing import Any
 
 import polars as pl
 
@@ -56,8 +54,10 @@ def check(shop: ShopFolder, url: str | None = None) -> Checkup:
     span = pl.date_range(min(present), max(present), eager=True).to_list() if present else []
     endpoint = None
     if url is not None:
+        from cartcast.deployment.verify import verify_endpoint
+
         try:
-            endpoint = _verify(shop, url)
+            endpoint = verify_endpoint(shop, url)
         except CartcastError as failure:
             error = f"{error} {failure}" if error else str(failure)
     checkup = Checkup(
@@ -82,10 +82,6 @@ def check(shop: ShopFolder, url: str | None = None) -> Checkup:
         checkup.next_steps += _tracking_steps(checkup, found, config.funnel)
         checkup.next_steps.append(_training_step(checkup, name))
     return checkup
-
-
-def _verify(shop: ShopFolder, url: str) -> Any:
-    return import_module("cartcast.deployment.verify").verify_endpoint(shop, url)
 
 
 def _source_days(shop: ShopFolder) -> tuple[list[date] | None, str | None]:
