@@ -1,0 +1,91 @@
+"""The double LSTM paper's Tables 1 and 2: its four models, on each test visitor's last session.
+
+Sessions are read whole, as published. The models are saved in the shop but do not go live.
+"""
+
+import argparse
+from itertools import product
+from typing import get_args
+
+import numpy as np
+import polars as pl
+import torch
+
+import cartcast
+from benchmarks.studies import print_table
+from benchmarks.studies.targeting import VERSION_NAMES, print_targeting
+from cartcast.days import day_start
+from cartcast.model.inputs import MODEL_FIELDS, encode_events
+from cartcast.model.training import read_training_data, to_bundle
+from cartcast.paper.attribution import ACCURACY_BANDS, Attribution, attribute, band_accuracy
+from cartcast.paper.inputs import TRANSACTION
+from cartcast.paper.network import Scaling
+from cartcast.paper.recipe import fit_paper
+from cartcast.paper.targeting import RANDOM, STATISTICAL, with_baselines
+from cartcast.store.reading import SESSION, changes
+from cartcast.workers import Workers
+from cartcast_core.encoding import Encoder
+
+
+def sessions_of(events: pl.DataFrame) -> pl.DataFrame:
+    """A row for each run of one session's events, which is what the model takes for a session."""
+    is_purchase = pl.col("kind") == "purchase"
+    sessions = events.group_by(changes(*SESSION).cum_sum().alias("run"), maintain_order=True).agg(
+        pl.first("visitor_id", "time"),
+        bought=is_purchase.any(),
+        revenue=pl.col("value").filter(is_purchase).sum(),
+    )
+    return sessions.with_columns(
+        earlier_sessions=pl.int_range(pl.len()).over("visitor_id"),
+        earlier_purchases=(pl.col("bought").cum_sum() - pl.col("bought")).over("visitor_id"),
+    )
+
+
+def accuracy_cells(predicted: np.ndarray, actual: np.ndarray) -> list[str]:
+    pairs = (predicted, actual), (predicted[:, TRANSACTION], actual[:, TRANSACTION])
+    return [
+        f"{np.square(predicted - actual).mean():.4f}",
+        *(f"{band_accuracy(*pair, band):.1%}" for pair in pairs for band in ACCURACY_BANDS),
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shop")
+    parser.add_argument("--test-from", required=True, metavar="DAY")
+    args = parser.parse_args()
+    torch.set_num_threads(1)
+    shop = cartcast.Shop(args.shop)
+    shards, start = shop.shards(), day_start(args.test_from, shop.config.timezone)
+    data = read_training_data(shards, start, Workers())
+
+    events = pl.concat(shard.events(MODEL_FIELDS) for shard in shards).filter(
+        pl.col("kind").is_in(data.survey.kinds), (pl.max("time") >= start).over("visitor_id")
+    )
+    encoded = torch.from_numpy(encode_events(events, Encoder(data.survey.vocabularies)))
+    sessions = sessions_of(events)
+    is_judged = (sessions["visitor_id"].is_last_distinct() & (sessions["time"] >= start)).to_numpy()
+    last = with_baselines(sessions.filter(is_judged))
+
+    rows = []
+    for attribution, scaling in product(get_args(Attribution), get_args(Scaling)):
+        fitted = fit_paper(data, 0, attribution=attribution, scaling=scaling)
+        inputs = fitted.module.read(encoded)
+        actual = attribute(inputs.paths.numpy(), inputs.opens_visitor.numpy(), attribution)
+        predicted = fitted.module.whole_sessions(inputs).numpy()[is_judged]
+        rows.append([f"{attribution}, {scaling}", *accuracy_cells(predicted, actual[is_judged])])
+        if scaling == "min-max":
+            last = last.with_columns(pl.Series(attribution, predicted[:, TRANSACTION]))
+            bundle = to_bundle(fitted, data, shards[0], model=VERSION_NAMES[attribution], seed=0)
+            with shop.locked():
+                shop.versions.save(bundle)
+
+    bands = [
+        f"{of} {low}/{high}" for of in ("any path", "purchase") for low, high in ACCURACY_BANDS
+    ]
+    print_table(["model", "MSE", *bands], rows)
+    print_targeting(last, [RANDOM, STATISTICAL, *VERSION_NAMES])
+
+
+if __name__ == "__main__":
+    main()

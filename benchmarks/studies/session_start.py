@@ -1,0 +1,32 @@
+"""The session-start models on a shop's sessions, with a split in time."""
+
+import argparse
+
+import cartcast
+from benchmarks.studies import print_table
+from cartcast.days import day_start
+from cartcast.evidence.metrics import measure
+from cartcast.paper.sessions import read_sessions
+from cartcast.paper.start_scores import score_starts
+from cartcast.workers import Workers
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shop")
+    parser.add_argument("--test-from", required=True, metavar="DAY")
+    args = parser.parse_args()
+    shop = cartcast.Shop(args.shop)
+    start = day_start(args.test_from, shop.config.timezone)
+    found = score_starts(read_sessions(shop.shards(), Workers()), start)
+    test, rows = found.sessions, []
+    for name, threshold in found.thresholds.items():
+        figures = measure(test["bought"], test[name], test["visitor_id"], threshold=threshold)
+        others = (f"{figures[key].value:.3f}" for key in ("pr_auc", "f1"))
+        rows.append([name, f"{figures['auc']:.3f}", *others, f"{figures['lift'].value:.1f}"])
+    print(f"{test.height:,} sessions, {test['bought'].sum()} with a purchase\n")
+    print_table(["model", "ROC-AUC", "PR-AUC", "F1", "top-5% lift"], rows)
+
+
+if __name__ == "__main__":
+    main()
