@@ -1,0 +1,86 @@
+"""Baskets of items as arrays of numbers, from lists or from a table of ids and items."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import chain, count
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from cartcast_core.errors import InputError
+
+Ints = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Baskets:
+    """`size` baskets. Entry n says that `basket[n]` holds `names[item[n]]`; entries may repeat.
+
+    Names are sorted. `place` orders a basket's entries, and is None where that order is unknown.
+    """
+
+    size: int
+    names: pl.Series
+    basket: Ints
+    item: Ints
+    place: Ints | None = None
+
+    def only(self, entries: NDArray[Any]) -> "Baskets":
+        """The same baskets, with only some entries."""
+        place = None if self.place is None else self.place[entries]
+        return replace(self, basket=self.basket[entries], item=self.item[entries], place=place)
+
+
+def from_lists(baskets: Iterable[Iterable[Any]]) -> Baskets:
+    numbers: defaultdict[Any, int] = defaultdict(count().__next__)
+    try:
+        lists: list[Any] = list(baskets)
+        kinds = set(map(type, lists))
+        if any(issubclass(kind, str | bytes) for kind in kinds):
+            raise TypeError("a basket is text")
+        if not all(hasattr(kind, "__len__") for kind in kinds):
+            lists = list(map(list, lists))
+        sizes = np.fromiter(map(len, lists), np.int64, len(lists))
+        entries = map(numbers.__getitem__, chain.from_iterable(lists))
+        item = np.fromiter(entries, np.int64, sizes.sum())
+    except TypeError as error:
+        raise InputError(
+            f"Cannot read the baskets ({error}). Pass lists of items, like [['tea', 'cup']]."
+        ) from None
+    found = [None if name is None or name != name else name for name in numbers]
+    if all(name is None or isinstance(name, int | np.integer) for name in found):
+        names = pl.Series([None if name is None else int(name) for name in found])
+    else:
+        names = pl.Series([None if name is None else str(name) for name in found])
+    has_order = not kinds & {set, frozenset}
+    basket = np.repeat(np.arange(len(lists)), sizes)
+    sorted_names, renumbered = _numbered(names)
+    item = renumbered[item]
+    place = np.arange(len(item)) if has_order else None
+    every = Baskets(len(lists), sorted_names, basket, item, place)
+    return every.only(item >= 0) if names.has_nulls() else every
+
+
+def from_pairs(ids: pl.Series, items: pl.Series, places: pl.Series | None = None) -> Baskets:
+    """A null item makes its basket count, though empty. Rows are in order unless `places` say."""
+    if ids.has_nulls():
+        row = ids.is_null().arg_true()[0] + 1
+        raise InputError(f"data row {row} has no basket id. Fill it in or remove the row.")
+    distinct, basket = _numbered(ids)
+    names, item = _numbered(items)
+    place = np.arange(len(item)) if places is None else places.to_numpy()
+    return Baskets(len(distinct), names, basket, item, place).only(item >= 0)
+
+
+def _numbered(values: pl.Series) -> tuple[pl.Series, Ints]:
+    """The sorted distinct values, and each value's position among them; -1 for null."""
+    if values.dtype.is_integer():
+        names, numbers = values.drop_nulls().unique().sort(), values.rank("dense").cast(int) - 1
+    else:
+        values = values.cast(pl.String)
+        names = values.drop_nulls().unique().sort()
+        numbers = values.cast(pl.Enum(names)).to_physical()
+    return names, numbers.cast(pl.Int64).fill_null(-1).to_numpy()
