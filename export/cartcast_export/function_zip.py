@@ -84,7 +84,7 @@ def _download(requirements: bytes, scratch: Path) -> dict[str, bytes]:
             "pip could not download the function's libraries. Check that it reaches a package "
             f"index, then run again. It said: {pip.stderr.strip().splitlines()[-1:]}"
         )
-    entries = {}
+    entries: dict[str, bytes] = {}
     for path in scratch.glob("*.whl"):
         with zipfile.ZipFile(path) as wheel:
             entries |= {name: wheel.read(name) for name in wheel.namelist() if _is_needed(name)}

@@ -3,14 +3,15 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from cartcast_core.bundle import read_bundle
-from cartcast_core.event import Event, Text
+from cartcast_core.event import EpochMilliseconds, Event, Text
 from cartcast_core.scorer import Scorer
 from cartcast_core.timeline import in_order
+from cartcast_functions.logs import Log, log_to_stderr, no_log
 from cartcast_functions.messages import (
     MAX_BODY_BYTES,
     RefusalError,
@@ -19,74 +20,107 @@ from cartcast_functions.messages import (
     decode,
     json_response,
 )
+from cartcast_functions.offers import choose_offer
 from cartcast_functions.settings import MODEL_FOLDER, SETTINGS_FILE, Settings
 
 MAX_EVENTS = 5000
+# All that a log line takes from a reply. It takes nothing from a request.
+_LOGGED = ("p_purchase", "band", "history")
+
+_Times = Annotated[list[EpochMilliseconds], msgspec.Meta(max_length=1000)]
+Route = Callable[[Request], dict[str, Any]]
 
 
 class ScoreRequest(msgspec.Struct):
     events: list[Event]
     visitor_id: Text | int | None = None
+    offers_seen: Annotated[dict[str, _Times], msgspec.Meta(max_length=1000)] | None = None
 
 
 _SCORE_REQUEST = msgspec.json.Decoder(ScoreRequest, strict=False)
 
 
 class App:
-    def __init__(self, scorer: Scorer, settings: Settings) -> None:
-        self.scorer = scorer
+    """Safe to share between threads."""
+
+    def __init__(self, scorer: Scorer, settings: Settings, *, log: Log = no_log) -> None:
+        self.scorer, self.settings, self._log = scorer, settings, log
         patterns = (".+" if o == "*" else re.escape(o) for o in settings.origins)
         self._origins = re.compile("|".join(patterns).replace(r"\*", "[a-z0-9.-]+") or "(?!)")
-        self._routes: dict[str, tuple[str, Callable[[Request], Any]]] = {
-            "score": ("POST", self._score),
-            "health": ("GET", self._health),
-            "model": ("GET", self._model),
+        self._routes: dict[str, tuple[tuple[str, ...], Route]] = {
+            "score": (("POST",), self._score),
+            "health": (("GET", "HEAD"), self._health),
+            "model": (("GET", "HEAD"), self._model),
         }
+        if settings.history and settings.key_hash:
+            from cartcast_functions.history.keeper import Keeper
+            from cartcast_functions.keyed_route import KeyedRoute
+
+            keyed = KeyedRoute(scorer, settings, Keeper(settings.history), log)
+            self._routes["event"] = (("POST",), keyed)
 
     @classmethod
     def from_folder(cls, folder: Path) -> "App":
         """The app of an unpacked function zip."""
         settings = msgspec.json.decode((folder / SETTINGS_FILE).read_bytes(), type=Settings)
-        return cls(Scorer(read_bundle(folder / MODEL_FOLDER)), settings)
+        return cls(Scorer(read_bundle(folder / MODEL_FOLDER)), settings, log=log_to_stderr)
 
     def handle(self, request: Request) -> Response:
+        # A gateway's stage or a function's name may stand before the route.
+        _, versioned, name = request.path.rstrip("/").rpartition("/v1/")
+        route = name if versioned and name in self._routes else None
+        version = self.scorer.info.version
+        line: dict[str, Any] = {"severity": "INFO", "route": route, "model": version}
         try:
-            response = self._route(request)
+            response = self._respond(request, route, line)
         except RefusalError as refusal:
             response = json_response(refusal.status, {"error": str(refusal)})
+        except Exception as error:
+            # Left to the cloud, the error's message would be logged, and it may quote the request.
+            line |= {"severity": "ERROR", "cause": type(error).__name__, "at": _place(error)}
+            response = json_response(500, {"error": "The function failed. See its log."})
+        self._log({**line, "status": response.status})
         response.headers["vary"] = "origin"
         origin = request.headers.get("origin", "")
         if origin.isascii() and origin.isprintable() and self._origins.fullmatch(origin):
             response.headers["access-control-allow-origin"] = origin
         return response
 
-    def _route(self, request: Request) -> Response:
-        # A gateway's stage or a function's name may stand before the route.
-        _, versioned, name = request.path.rstrip("/").rpartition("/v1/")
-        if not versioned or name not in self._routes:
-            routes = (f"{method} /v1/{name}" for name, (method, _) in self._routes.items())
+    def _respond(self, request: Request, route: str | None, line: dict[str, Any]) -> Response:
+        if route is None:
+            routes = (f"{methods[0]} /v1/{name}" for name, (methods, _) in self._routes.items())
             raise RefusalError(404, f"No such path. Use {', '.join(routes)}.")
-        method, answer = self._routes[name]
+        methods, answer = self._routes[route]
         if request.method == "OPTIONS":
+            # Without the key's header: a key in a page would be public.
             preflight = {
-                "access-control-allow-methods": method,
+                "access-control-allow-methods": ", ".join(methods),
                 "access-control-allow-headers": "content-type",
                 "access-control-max-age": "7200",
             }
             return Response(204, preflight, b"")
-        if request.method != method:
-            response = json_response(405, {"error": f"Use the method {method} for /v1/{name}."})
-            response.headers["allow"] = f"{method}, OPTIONS"
+        if request.method not in methods:
+            problem = f"Use the method {methods[0]} for /v1/{route}."
+            response = json_response(405, {"error": problem})
+            response.headers["allow"] = ", ".join([*methods, "OPTIONS"])
             return response
-        return json_response(200, answer(request))
+        reply = answer(request)
+        line.update({field: reply[field] for field in _LOGGED if field in reply})
+        if "offer" in reply:
+            line["offer"] = reply["offer"]["record"]
+        return json_response(200, reply)
 
     def _score(self, request: Request) -> dict[str, Any]:
-        events = decode(_SCORE_REQUEST, request.body).events
-        if not events:
+        sent: ScoreRequest = decode(_SCORE_REQUEST, request.body)
+        if not sent.events:
             raise RefusalError(400, "`events` is empty. Send the visitor's events so far.")
-        if len(events) > MAX_EVENTS:
+        if len(sent.events) > MAX_EVENTS:
             raise RefusalError(413, f"`events` has over {MAX_EVENTS:,} entries. Send the latest.")
-        return self.scorer.reply(in_order(events))
+        timeline = in_order(sent.events)
+        reply = self.scorer.reply(timeline)
+        offers, experiment = self.settings.offers, self.settings.experiment
+        offer = choose_offer(offers, experiment, sent.visitor_id, timeline, reply, sent.offers_seen)
+        return reply | {"offer": offer} if offer else reply
 
     def _health(self, _: Request) -> dict[str, Any]:
         return {"status": "ok", "model": self.scorer.info.version}
@@ -102,3 +136,9 @@ class App:
             "kinds": info.kinds,
             "limits": {"events": MAX_EVENTS, "body_bytes": MAX_BODY_BYTES},
         }
+
+
+def _place(error: Exception) -> list[str]:
+    from traceback import extract_tb
+
+    return [f"{Path(step.filename).name}:{step.lineno}" for step in extract_tb(error.__traceback__)]

@@ -36,4 +36,4 @@ def _request(event: Mapping[str, Any]) -> Request:
     headers = {name.lower(): str(value) for name, value in (event.get("headers") or {}).items()}
     body = event.get("body") or ""
     content = b64decode(body) if event.get("isBase64Encoded") else body.encode(errors="replace")
-    return Request(method.upper(), str(path), headers, content)
+    return Request(str(method).upper(), str(path), headers, content)

@@ -1,0 +1,1 @@
+"""Visitors' recent events, for callers that send one event at a time."""

@@ -1,0 +1,42 @@
+"""What a history store must do."""
+
+from collections.abc import Collection
+from typing import Protocol
+
+from cartcast_functions.settings import HistorySettings
+
+# A tag manager is waiting, so a store that is slower than this counts as down.
+TIMEOUT_S = 2.0
+
+
+class Store(Protocol):
+    """A set of byte strings for each key.
+
+    Every store can join sets atomically. So concurrent writers never overwrite or wait for each
+    other, and any call can be repeated.
+    """
+
+    def read(self, key: str) -> set[bytes]: ...
+
+    def add(self, key: str, entries: Collection[bytes], expires_s: int) -> set[bytes]:
+        """The set with `entries` added. The store deletes it some time after `expires_s`."""
+
+    def remove(self, key: str, entries: Collection[bytes]) -> None:
+        """Never creates a key, which would have no expiry."""
+
+    def delete(self, key: str) -> None: ...
+
+
+def open_store(settings: HistorySettings, timeout_s: float = TIMEOUT_S) -> Store:
+    """Imports only the client that is needed: a cloud's zip lacks the other's."""
+    if settings.store == "dynamodb":
+        from cartcast_functions.history.dynamodb import DynamoDbStore
+
+        return DynamoDbStore(settings.place, settings.region, timeout_s)
+    if settings.store == "firestore":
+        from cartcast_functions.history.firestore import FirestoreStore
+
+        return FirestoreStore(settings.place, settings.project, timeout_s)
+    from cartcast_functions.history.sqlite import SqliteStore
+
+    return SqliteStore(settings.place, timeout_s)

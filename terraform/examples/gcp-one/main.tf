@@ -1,0 +1,38 @@
+# One merchant. In this folder:
+#   cartcast package SHOP --for gcp --out shop.zip
+#   terraform init
+#   terraform apply -var-file=shop.gcp.tfvars.json
+
+terraform {
+  required_version = ">= 1.7"
+
+  required_providers {
+    google = {
+      source  = "hashicorp/google"
+      version = "~> 7.33"
+    }
+  }
+}
+
+variable "merchant" {
+  description = "What `cartcast package` writes beside the zip."
+  type        = any
+}
+
+module "cartcast" {
+  source = "../../modules/gcp"
+
+  name           = var.merchant.name
+  zip            = var.merchant.zip
+  region         = var.merchant.region
+  project        = var.merchant.project
+  max_instances  = var.merchant.max_instances
+  log_days       = var.merchant.log_days
+  alarm_email    = var.merchant.alarm_email
+  create_history = var.merchant.create_history
+}
+
+output "url" {
+  description = "The function's address: `url` under [deployment] in shop.toml."
+  value       = module.cartcast.function_url
+}

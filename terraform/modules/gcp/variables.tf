@@ -1,0 +1,83 @@
+variable "name" {
+  description = "The merchant. Resources are called cartcast-NAME."
+  type        = string
+  nullable    = false
+
+  validation {
+    condition     = can(regex("^[a-z0-9]([a-z0-9-]{0,19}[a-z0-9])?$", var.name))
+    error_message = "The name must be up to 21 lower-case letters, digits and inner hyphens."
+  }
+}
+
+variable "zip" {
+  description = "The file that `cartcast package --for gcp` wrote."
+  type        = string
+  nullable    = false
+
+  validation {
+    condition     = fileexists(var.zip)
+    error_message = "The zip does not exist. Write it with `cartcast package --for gcp`."
+  }
+}
+
+variable "max_instances" {
+  description = "The most instances that run at once. It caps the bill; further requests get a 429."
+  type        = number
+  default     = 5
+  nullable    = false
+
+  validation {
+    condition     = contains(range(1, 1001), var.max_instances)
+    error_message = "The cap must be a whole number from 1 to 1000."
+  }
+}
+
+variable "log_days" {
+  description = "How many days logs are kept."
+  type        = number
+  default     = 30
+  nullable    = false
+
+  validation {
+    condition     = contains([1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365], var.log_days)
+    error_message = "Logs can be kept for 1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180 or 365 days."
+  }
+}
+
+variable "alarm_email" {
+  description = "Who is told of errors. With none, alarms show only in the console."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.alarm_email == null || can(regex("^[^@ ]+@[^@ ]+$", var.alarm_email))
+    error_message = "The alarm's address must be like ops@shop.example."
+  }
+}
+
+variable "create_history" {
+  description = "Create the store that server-side Tag Manager needs. Turning this off deletes it."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
+variable "project" {
+  description = "The id of the Google Cloud project."
+  type        = string
+
+  validation {
+    condition     = can(regex("^[a-z][a-z0-9-]{4,28}[a-z0-9]$", var.project))
+    error_message = "Set `project` under [deployment] in shop.toml to the project's id, and package again."
+  }
+}
+
+variable "region" {
+  description = "The region of the function, its history and its logs."
+  type        = string
+
+  validation {
+    condition     = can(regex("^[a-z]+-[a-z]+[0-9]+$", var.region))
+    error_message = "Set `region` under [deployment] in shop.toml, such as europe-west3, and package again."
+  }
+}
