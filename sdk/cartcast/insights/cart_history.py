@@ -19,6 +19,8 @@ _HALF_A_CENT = 0.005
 # Some tags send the whole list on show with each addition. Their sum is not the cart's value.
 _LISTED_ITEMS = 4
 _ENOUGH_ADDITIONS = 20
+# Such lists also carry absurd quantities, so an estimate stops at this many usual prices.
+_DEAREST = 10
 
 _TIMES = ("left_at", "last_seen", "back_at", "bought_at")
 _PAUSE = {
@@ -140,9 +142,11 @@ def _without_shown_lists(events: pl.DataFrame) -> pl.DataFrame:
     usual = listed.filter(is_addition).median().fill_null(0)
     sends_lists = (usual >= _LISTED_ITEMS) & (is_addition.sum() >= _ENOUGH_ADDITIONS)
     is_list = sends_lists & is_addition & (listed > 1)
+    price = pl.col("value") / listed
+    ceiling = _DEAREST * price.filter(is_list).median()
     return events.with_columns(
         is_estimate=is_list,
-        value=pl.when(is_list).then(pl.col("value") / listed).otherwise("value"),
+        value=pl.when(is_list).then(price.clip(upper_bound=ceiling)).otherwise("value"),
         products=pl.when(is_list).then(pl.col("products").list.head(0)).otherwise("products"),
     )
 

@@ -1,0 +1,266 @@
+"""Basket files and frames: one basket a line, an id and an item a line, or a column per item."""
+
+import csv
+import io
+import re
+from pathlib import Path
+
+import polars as pl
+
+from cartcast.insights.baskets import Baskets, from_pairs
+from cartcast_connectors.files import reading
+from cartcast_connectors.tables import column_key, read_table
+from cartcast_core.errors import InputError
+
+FORMS = ("lines", "pairs")
+
+_SEPARATORS = "\t;,|"
+_HEADER_WITHIN = 10
+# Column names, best first.
+_ID_NAMES = [
+    word + end
+    for word in [
+        "basket",
+        "order",
+        "transaction",
+        "invoice",
+        "cart",
+        "session",
+        "visit",
+        "visitor",
+        "customer",
+        "user",
+        "member",
+        "t",
+    ]
+    for end in ("id", "number", "no", "")
+] + ["id"]
+_ITEM_NAMES = [
+    word + end + plural
+    for plural in ("", "s")
+    for word in [
+        "item",
+        "product",
+        "sku",
+        "article",
+        "page",
+        "url",
+        "stockcode",
+        "category",
+        "description",
+    ]
+    for end in ("name", "description", "id", "")
+]
+_LINES_HEADER = re.compile(r"(item|product|basket|transaction)s?\d*")
+_YES, _NO = ["1", "true", "yes", "y"], ["0", "false", "no", "n", ""]
+
+Columns = tuple[str | None, str | None]
+
+
+def read_baskets(path: Path, form: str | None, columns: Columns) -> Baskets:
+    with reading(path) as file:
+        if file.form == "parquet":
+            return from_frame(read_table(file), form, columns)
+        if file.form != "text":
+            raise InputError(f"it is {file.form.upper()}. Save the baskets as CSV or Parquet.")
+        text = re.sub(r"\r\n?", "\n", file.read_text()).lstrip("\ufeff")
+        separator = _separator(text[:200_000])
+        rows = _cells(text, separator)
+        if rows.is_empty():
+            raise InputError("it is empty. Write one basket a line, or an id and an item a line.")
+        if form != "lines" and (table := _under_a_header(rows, columns)) is not None:
+            return from_frame(table, form, columns)
+        if any(columns):
+            raise InputError("no header names those columns. Check --id-column and --item-column.")
+        if (form or _form(rows)) == "pairs":
+            return _pairs(rows, spaced=separator is None)
+        if all(_LINES_HEADER.fullmatch(column_key(cell)) for cell in rows[0] if cell) and (
+            rows.slice(1).explode().is_in(rows[0].implode()).not_().all()
+        ):
+            rows = rows.slice(1)
+        return _lines(rows)
+
+
+def from_frame(table: pl.DataFrame, form: str | None, columns: Columns) -> Baskets:
+    table = table.with_columns(
+        pl.col(pl.Float32, pl.Float64).fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    )
+    ids, items = _id_and_item(table.columns, columns)
+    lists = [name for name, dtype in table.schema.items() if dtype == pl.List]
+    if not any(columns) and len(lists) == 1:
+        return _lines(table[lists[0]])
+    if not (ids and items) and not any(columns):
+        if form is None and (marks := _marked_columns(table)) is not None:
+            return _lines(marks)
+        if form == "lines":
+            return _lines(_as_rows(table))
+        if table.width == 2:
+            is_reversed = items == table.columns[0] or ids == table.columns[1]
+            if is_reversed or ids or items or form or _form(_as_rows(table)) == "pairs":
+                ids, items = table.columns[:: -1 if is_reversed else 1]
+            else:
+                return _lines(_as_rows(table))
+    if not (ids and items):
+        raise InputError(
+            f"which columns hold the basket and the item is unclear ({', '.join(table.columns[:12])}). "
+            "Name them with --id-column and --item-column."
+        )
+    pairs = table.select(id=pl.col(ids), item=pl.col(items))
+    if pairs["item"].dtype == pl.String and column_key(items) in (
+        "items",
+        "products",
+        "pages",
+        "skus",
+    ):
+        pairs = pairs.with_columns(pl.col("item").str.extract_all(r"[^|,;\s]([^|,;]*[^|,;\s])?"))
+    if pairs["item"].dtype == pl.List:
+        pairs = pairs.explode("item", empty_as_null=True)
+    if any(dtype.is_nested() or dtype == pl.Object for dtype in pairs.dtypes):
+        raise InputError(f"the columns {ids} and {items} must hold text or numbers.")
+    return from_pairs(pairs["id"], pairs["item"])
+
+
+def _as_rows(table: pl.DataFrame) -> pl.Series:
+    return table.select(pl.concat_list(pl.all().cast(pl.String).fill_null(""))).to_series()
+
+
+def _separator(sample: str) -> str | None:
+    """The mark that most lines hold; None where white space parts the items."""
+    lines = [line.strip(" ") for line in sample.split("\n")]
+    holding = {mark: sum(mark in line for line in lines) for mark in _SEPARATORS}
+    mark = max(holding, key=holding.__getitem__)
+    only_spaces = sum(" " in line and mark not in line for line in lines)
+    return mark if holding[mark] > max(only_spaces / 4, only_spaces > 1) else None
+
+
+def _cells(text: str, separator: str | None) -> pl.Series:
+    """Each line that is not blank or a comment, as a list of trimmed cells."""
+    if '"' in text:
+        reader = csv.reader(
+            io.StringIO(text), delimiter=separator or " ", skipinitialspace=True, strict=True
+        )
+        try:
+            lines = ["\x1f".join(row if separator else filter(None, row)) for row in reader]
+        except csv.Error as error:
+            raise InputError(
+                f"line {reader.line_num} has a stray quote ({error}). Double each quote in a cell."
+            ) from None
+        rows = pl.Series(lines, dtype=pl.String).str.split("\x1f")
+    else:
+        whole = pl.Series([text]).str.split("\n").explode()
+        rows = whole.str.split(separator) if separator else whole.str.extract_all(r"\S+")
+    rows = rows.list.eval(pl.element().str.strip_chars())
+    line = rows.list.join(" ").str.strip_chars()
+    return rows.filter((line != "") & ~line.str.contains(r"^(# |#$|sep=)")).alias("cells")
+
+
+def _id_and_item(header: list[str], given: Columns) -> Columns:
+    names = {column_key(name): name for name in header}
+    ids, items = (
+        next((names[key] for key in ([column_key(name)] if name else usual) if key in names), None)
+        for name, usual in zip(given, (_ID_NAMES, _ITEM_NAMES), strict=True)
+    )
+    return ids, items
+
+
+def _under_a_header(rows: pl.Series, columns: Columns) -> pl.DataFrame | None:
+    """The table below a header that names an id and an item, or that names columns of marks."""
+    for number, header in enumerate(rows.head(_HEADER_WITHIN).to_list()):
+        is_named = all(_id_and_item(header, columns))
+        if not is_named and (number or len(header) < 2):
+            continue
+        body = rows.slice(number + 1)
+        body = body.filter(body.list.join("\x1f") != "\x1f".join(header))
+        if not is_named and _marked_columns(_table(header, body.head(100))) is None:
+            continue
+        # "cart,page" may as well be a basket, but then those words come again.
+        if not any(columns) and body.head(1000).explode().is_in([n for n in header if n]).any():
+            return None
+        if (wide := _filled(body) > len(header)).any():
+            raise InputError(
+                f"the row {' '.join(body.filter(wide)[0])[:80]!r} has more cells than the header. "
+                "Put quotes around items that hold the separator, or pass --form lines."
+            )
+        return _table(header, body)
+    return None
+
+
+def _table(header: list[str], body: pl.Series) -> pl.DataFrame:
+    return pl.DataFrame(
+        {
+            name: body.list.get(n, null_on_oob=True).replace("", None)
+            for n, name in enumerate(header)
+            if name
+        }
+    )
+
+
+def _marked_columns(table: pl.DataFrame) -> pl.Series | None:
+    """For a table with a yes-or-no column per item, after an optional id: each row's items."""
+    if any(dtype.is_nested() or dtype == pl.Object for dtype in table.dtypes):
+        return None
+    marks = table.select(pl.all().cast(pl.String).str.to_lowercase().fill_null(""))
+    is_marks = [column.is_in(_YES + _NO).all() for column in marks]
+    if sum(is_marks) < 2 or not all(is_marks[1:]) or table.height < 2:
+        return None
+    names = marks.columns[not is_marks[0] :]
+    if any(name.lower() in _YES + _NO for name in names) or not any(
+        marks[name].is_in(_YES).any() for name in names
+    ):
+        return None
+    held = (
+        pl.when(pl.nth(marks.columns.index(name)).is_in(_YES)).then(pl.lit(name)) for name in names
+    )
+    return marks.select(pl.concat_list(held)).to_series()
+
+
+def _filled(rows: pl.Series) -> pl.Series:
+    return rows.list.len() - rows.list.count_matches("")
+
+
+def _form(rows: pl.Series) -> str:
+    """Ids show themselves: they hold a digit, come again, and are not also items."""
+    rows = _without_titles(rows)
+    first, others = rows.list.first(), rows.list.slice(1)
+    ids = first.unique()
+    has_digits = _share(ids.str.contains(r"\d")) > 0.9
+    also_items = _share(ids.is_in(others.explode().unique().implode())) > 0.5
+    runs = first.rle().len()
+    widths = _filled(rows)
+    if len(rows) > 1 and widths.max() == 2 and _share(widths == 2) > 0.8:
+        # No basket lists an item twice, but basket 3 may well hold item 3.
+        is_own_item = runs == len(ids) and (first == others.list.first()).any()
+        repeats = len(ids) < len(rows) < 2 * rows.n_unique()
+        if has_digits and repeats and (is_own_item or not also_items):
+            return "pairs"
+        if not has_digits and also_items:
+            return "lines"
+    elif also_items or len(ids) < 3 or runs > 0.8 * len(rows) or not has_digits:
+        return "lines"
+    raise InputError(
+        f"a line such as {' '.join(rows[0])[:80]!r} could be a whole basket, or an id and an item. "
+        "Say which with --form lines or --form pairs."
+    )
+
+
+def _share(flags: pl.Series) -> float:
+    return int(flags.sum()) / max(1, len(flags))
+
+
+def _without_titles(rows: pl.Series) -> pl.Series:
+    """Without a title or an unknown header above ids that all hold a digit."""
+    is_id = rows.list.first().str.contains(r"^\S*\d\S*$")
+    start = max((~is_id).head(_HEADER_WITHIN).arg_true(), default=-1) + 1
+    return rows.slice(start) if len(rows) > 2 * start and is_id.slice(start).all() else rows
+
+
+def _pairs(rows: pl.Series, *, spaced: bool) -> Baskets:
+    rows = _without_titles(rows)
+    items = rows.list.slice(1).list.join(" ") if spaced else rows.list.get(1, null_on_oob=True)
+    return from_pairs(rows.list.first().replace("", None), items.replace("", None))
+
+
+def _lines(rows: pl.Series) -> Baskets:
+    entries = rows.to_frame("item").with_row_index("id").explode("item", empty_as_null=True)
+    items = entries["item"]
+    return from_pairs(entries["id"], items.replace("", None) if items.dtype == pl.String else items)

@@ -1,0 +1,1 @@
+"""A decision tree over the results of reminder campaigns."""
