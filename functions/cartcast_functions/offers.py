@@ -15,7 +15,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from cartcast_core.event import KINDS, SESSION_TIMEOUT
+from cartcast_core.event import KINDS, OWN_RECORD, SESSION_TIMEOUT
 from cartcast_core.timeline import Entry
 
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -28,11 +28,12 @@ OffersSeen = Mapping[str, Sequence[float]]
 
 # With "cartcast_holdout_" before it, a name fills GA4's 40 characters.
 _NAME = "[a-z][a-z0-9_]{0,22}"
-RECORD_PATTERN = f"^cartcast_(?<arm>offer|holdout|shadow)_(?<offer>{_NAME})$"
+RECORD_PATTERN = f"^{OWN_RECORD}(?<arm>offer|holdout|shadow)_(?<offer>{_NAME})$"
 
 _DAY_MS = 86_400_000
 _TIMEOUT_MS = SESSION_TIMEOUT.total_seconds() * 1000
-_BROWSING = frozenset({"search", "list_view", "list_click", "product_view"})
+# Not list_view, which a checkout page's recommendations send too.
+_BROWSING = frozenset({"search", "list_click", "product_view"})
 _CART = frozenset({"add_to_cart", "remove_from_cart", "cart_view"})
 
 
@@ -209,5 +210,5 @@ def choose_offer(
         "name": offer.name,
         "action": (offer.action or offer.name) if arm == "offer" else None,
         "arm": arm,
-        "record": f"cartcast_{arm}_{offer.name}",
+        "record": f"{OWN_RECORD}{arm}_{offer.name}",
     }

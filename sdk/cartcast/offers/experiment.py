@@ -1,0 +1,37 @@
+"""`experiment`: the offers' result, or before they start, a plan."""
+
+import polars as pl
+
+from cartcast.days import Day, parse_day
+from cartcast.offers.analysis import analyse
+from cartcast.offers.outcomes import join_histories, read_history, visitor_outcomes
+from cartcast.offers.planning import make_plan
+from cartcast.offers.results import Experiment
+from cartcast.shop.folder import ShopFolder
+from cartcast.workers import Workers
+from cartcast_core.errors import NotEnoughDataError
+
+
+def run_experiment(
+    shop: ShopFolder, *, since: Day | None, until: Day | None, plan: bool
+) -> Experiment:
+    config = shop.config
+    period = [pl.col("day") >= parse_day(since)] if since else []
+    period += [pl.col("day") < parse_day(until)] if until else []
+    history = join_histories(Workers().map(read_history, shop.shards(), "Reading events"))
+    last_day = history.days.select(pl.max("day")).item()
+    visitors = visitor_outcomes(history, config)
+
+    result, notes = None, ["No live offer's records have been loaded yet."]
+    if visitors.height:
+        visitors = visitors.filter(True, *period)
+        if visitors.is_empty():
+            raise NotEnoughDataError("Nobody first qualified on those days. Choose others.")
+        counted = history.records.join(visitors, on="visitor_id", how="semi")
+        shown = set(counted.filter(arm="offer")["offer"])
+        result, notes = analyse(visitors, config, last_day, shown - {o.name for o in config.offers})
+    if config.experiment.margin is None:
+        notes.append("For profit and thresholds, set margin under [experiment], such as 0.4.")
+    shadow = history.records.filter(arm="shadow").group_by("offer").agg(pl.n_unique("visitor_id"))
+    planned = make_plan(shop, history) if plan or result is None else None
+    return Experiment(last_day, result, planned, dict(shadow.sort("offer").iter_rows()), notes)

@@ -1,0 +1,62 @@
+"""What an order earns with and without an offer, and at which scores an offer pays."""
+
+from typing import TypeVar
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from cartcast_functions.offers import Offer
+
+Amount = TypeVar("Amount", float, pl.Expr)
+
+ASSUMED_LIFTS = (0.1, 0.25, 0.5, 1.0)
+
+
+class Thresholds(msgspec.Struct, frozen=True):
+    """Where an offer pays if it raises the odds of buying by `lift`. None if it pays nowhere."""
+
+    lift: float
+    min_p_purchase: float | None
+    max_p_purchase: float | None
+
+    def __str__(self) -> str:
+        scores = (
+            "pays at no score"
+            if self.min_p_purchase is None
+            else f"min_p_purchase = {self.min_p_purchase}, max_p_purchase = {self.max_p_purchase}"
+        )
+        return f"if it lifts the odds of buying by {self.lift:.0%}: {scores}"
+
+
+def paid(offer: Offer, full_price: Amount) -> Amount:
+    return full_price * (1 - offer.discount) - offer.discount_amount
+
+
+def before_discount(offer: Offer, amount_paid: Amount) -> Amount:
+    return (amount_paid + offer.discount_amount) / (1 - offer.discount)
+
+
+def order_profit(offer: Offer, full_price: Amount, margin: float) -> Amount:
+    """The goods cost the shop the same whatever the discount."""
+    return paid(offer, full_price) - full_price * (1 - margin) - offer.cost_per_order
+
+
+def break_even_lift(offer: Offer, order_value: float, margin: float, orders: float) -> float | None:
+    """The rise in `orders` per contact that pays for the offer; None if each order loses money."""
+    earned = order_profit(offer, order_value, margin)
+    if earned <= 0:
+        return None
+    return (order_value * margin + offer.cost_per_contact / orders) / earned - 1
+
+
+def suggest_thresholds(offer: Offer, order_value: float, margin: float) -> list[Thresholds]:
+    """Unlikely buyers don't repay the contact, and sure ones take the discount for nothing."""
+    chance = np.arange(1001) / 1000
+    suggestions = []
+    for lift in ASSUMED_LIFTS:
+        lifted = chance * (1 + lift) / (1 + chance * lift)
+        gain = lifted * order_profit(offer, order_value, margin) - chance * order_value * margin
+        paying = chance[gain > offer.cost_per_contact + 1e-9].tolist()
+        suggestions.append(Thresholds(lift, min(paying, default=None), max(paying, default=None)))
+    return suggestions
