@@ -102,7 +102,7 @@ def from_frame(table: pl.DataFrame, form: str | None, columns: Columns) -> Baske
                 return _lines(_as_rows(table))
     if not (ids and items):
         raise InputError(
-            f"which columns hold the basket and the item is unclear ({', '.join(table.columns[:12])}). "
+            f"the basket and item columns are unclear ({', '.join(table.columns[:12])}). "
             "Name them with --id-column and --item-column."
         )
     pairs = table.select(id=pl.col(ids), item=pl.col(items))

@@ -77,7 +77,7 @@ class Highlights(msgspec.Struct, frozen=True):
     def __str__(self) -> str:
         together = self.products_together + self.categories_together
         findings = self.before_purchase + self.next_pages + together
-        return "\n".join(each.sentence for each in (*findings, self.carts))
+        return "\n".join([*(finding.sentence for finding in findings), self.carts.sentence])
 
 
 def highlights(shop: "ShopFolder") -> Highlights:

@@ -86,4 +86,4 @@ def _fit(features: Floats, bought: Floats, looks: Floats) -> Floats:
 
 
 def _chance(log_odds: Floats) -> Floats:
-    return (1 + np.tanh(log_odds / 2)) / 2
+    return np.asarray((1 + np.tanh(log_odds / 2)) / 2)

@@ -141,7 +141,7 @@ def _categories(column: pl.Series) -> tuple[Attribute, pl.Series]:
     names = seen["name"].unique().sort()
     if len(names) > MOST_CATEGORIES:
         raise InputError(
-            f"{column.name} has over {MOST_CATEGORIES:,} values. Group them, or --ignore the column."
+            f"{column.name} has over {MOST_CATEGORIES:,} values. Group them, or --ignore it."
         )
     spelling = column.cast(pl.Enum(seen["text"])).to_physical()
     codes = names.search_sorted(seen["name"]).cast(pl.UInt16).gather(spelling)

@@ -113,13 +113,13 @@ class _Words:
         return results.Split(attribute.name, branches, groups, None, split.gain)
 
     def branch(self, node: Node, condition: str) -> results.Branch:
-        split = node.split and self.split(node.split)
+        split = self.split(node.split) if node.split else None
         children = map(self.branch, node.children, split.branches if split else [])
         return results.Branch(*_rate(node.tallies), condition, split, list(children))
 
 
 def _values(attribute: Attribute, allowed: Ints) -> list[str]:
-    return [attribute.values[code] for code in np.flatnonzero(allowed)]
+    return [attribute.values[code] for code in np.flatnonzero(allowed).tolist()]
 
 
 def _condition(attribute: Attribute, allowed: Ints) -> str:

@@ -36,7 +36,7 @@ class Node:
 
 @dataclass(frozen=True)
 class Grower:
-    """With `arm`, that attribute is never split, and a split is judged within each of its values."""
+    """The attribute `arm` is never split; other splits are judged within each of its values."""
 
     splitter: Splitter
     max_depth: int

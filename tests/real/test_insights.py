@@ -1,0 +1,67 @@
+from datetime import timedelta
+
+import polars as pl
+import pytest
+from efficient_apriori import apriori
+from sklearn.metrics import roc_auc_score
+
+import cartcast
+from benchmarks.rules import CONFIDENCE, SUPPORTS, read
+from cartcast.days import day_start
+from cartcast.insights.carts import CART_COLUMNS, abandoned_carts, cart_events
+from cartcast.insights.highlights import highlights
+from tests.support import SHARED
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes"), [("bms-webview-1", (3991, 4894)), ("retail", (2691, 2034))]
+)
+def test_itemsets_and_rules_equal_efficient_aprioris(name, sizes):
+    file, support = SHARED / "data" / "baskets" / f"{name}.txt.gz", SUPPORTS[name]
+    itemsets = cartcast.rules(file, find="itemsets", min_support=support)
+    rules = cartcast.rules(file, min_support=support, min_confidence=CONFIDENCE)
+    their_itemsets, their_rules = apriori(read(name), support, CONFIDENCE, max_length=100)
+    assert (itemsets.height, rules.height) == sizes
+    assert {tuple(items): count for items, _, count in itemsets.rows()} == {
+        items: count for level in their_itemsets.values() for items, count in level.items()
+    }
+    assert {(tuple(a), tuple(b)): tuple(rest[:3]) for a, b, *rest in rules.rows()} == {
+        (rule.lhs, rule.rhs): pytest.approx((rule.support, rule.confidence, rule.lift))
+        for rule in their_rules
+    }
+
+
+@pytest.fixture(scope="module")
+def ga4(tmp_path_factory):
+    shop = cartcast.init(tmp_path_factory.mktemp("insights"), timezone="UTC", currency="USD")
+    shop.load(SHARED / "data" / "ga4-shop")
+    return shop
+
+
+def test_highlights_leave_out_the_funnel(ga4):
+    found = highlights(ga4)
+    steps = ("basket", "signin", "yourinfo", "payment", "revieworder", "ordercompleted")
+    assert {f"/{step}.html" for step in steps} <= set(found.funnel_pages)
+    assert not any(page.startswith("/Google") for page in found.funnel_pages)
+    assert len(found.before_purchase) == len(found.next_pages) == 6
+    assert found.products_together
+
+
+def test_the_chance_of_a_return_holds_on_later_days(ga4):
+    """On three dates, each from earlier events only, against the week that followed."""
+    events = pl.concat(shard.events(CART_COLUMNS) for shard in ga4.shards())
+    weeks = []
+    for day in ("2020-12-30", "2021-01-06", "2021-01-13"):
+        at = day_start(day, "UTC")
+        carts = abandoned_carts([cart_events(events.filter(pl.col("time") < at))], at=at)
+        week = events.filter(pl.col("time").is_between(at, at + timedelta(7)), kind="purchase")
+        weeks.append(
+            carts.with_columns(bought=carts["visitor_id"].is_in(week["visitor_id"].implode()))
+        )
+    carts = pl.concat(weeks)
+    groups = carts.group_by(likely=pl.col("p_return") > 0.01).agg(pl.sum("p_return", "bought"))
+    auc = roc_auc_score(carts["bought"], carts["p_return"])
+    assert groups.height == 2
+    for _, expected, bought in groups.rows():
+        assert abs(bought - expected) < 3 * expected**0.5
+    assert auc > 0.7
