@@ -5,16 +5,19 @@ from pathlib import Path
 import msgspec
 import polars as pl
 
+from cartcast.fleet.retraining import TrainSummary
 from cartcast.loading import LoadSummary
+from cartcast.report import SIMULATED_MARKER
+from cartcast.report.page import Report
 from cartcast.shop import Shop
-from cartcast.shop.training import TrainSummary
 from cartcast.simulate.ga4_export import write_ga4_export
 from cartcast.simulate.visits import simulate_events
 from cartcast_core.errors import InputError
 from cartcast_functions.aws import make_handler
 
 VISITORS = 6000
-_MARKER = "SIMULATED.txt"
+# The quickest of each family; `cartcast compare` judges all.
+COMPARED = ("default", "LightGBM with history", "naive Bayes")
 
 
 class Step(msgspec.Struct, frozen=True):
@@ -29,6 +32,7 @@ class Demo(msgspec.Struct, frozen=True):
     load: LoadSummary
     train: TrainSummary
     visit: list[Step]
+    report: Report
 
     def __str__(self) -> str:
         steps = (
@@ -43,26 +47,28 @@ class Demo(msgspec.Struct, frozen=True):
                 str(self.train),
                 "\nA new simulated visit, sent to the Lambda handler event by event:",
                 *steps,
+                f"\nOpen {self.report.path} for the evidence, all of it from simulated data.",
             ]
         )
 
 
 def demo(path: str | Path = "demo-shop") -> Demo:
-    """Simulate a shop, load it, train, and follow one visit through the function's handler."""
+    """Simulate a shop, load it, train, report, and send one visit to the function's handler."""
     shop = _demo_shop(Path(path))
     write_ga4_export(simulate_events(visitors=VISITORS), shop.path / "export")
     loaded = shop.load(shop.path / "export")
     trained = shop.train()
-    return Demo(str(path), loaded, trained, _follow_visit(shop))
+    report = shop.report(Path(path) / "report.html", models=COMPARED)
+    return Demo(str(path), loaded, trained, _follow_visit(shop), report)
 
 
 def _demo_shop(path: Path) -> Shop:
-    if (path / _MARKER).exists():
+    if (path / SIMULATED_MARKER).exists():
         return Shop(path)
     if path.exists() and any(path.iterdir()):
         raise InputError(f"{path} is not empty, and the demo would mix into it. Name a new folder.")
     shop = Shop.init(path, timezone="UTC", currency="EUR", origins=["https://shop.example"])
-    (path / _MARKER).write_text("This shop's visitors are simulated by `cartcast demo`.\n")
+    (path / SIMULATED_MARKER).write_text("This shop's visitors are simulated by `cartcast demo`.\n")
     return shop
 
 

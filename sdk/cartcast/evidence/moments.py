@@ -90,7 +90,7 @@ def moments(
     is_recent = pl.col("visitor_id").filter(pl.col("time") >= start)
     events = events.filter(pl.col("visitor_id").is_in(is_recent.implode()))
     bought = with_labels(events, coverage)["purchase"]
-    marked = _marked(events).with_columns(bought=bought).with_row_index("event")
+    marked = with_moments(events).with_columns(bought=bought).with_row_index("event")
     is_judged = pl.col("bought").is_not_null() & (pl.col("time") >= start)
     events = marked.with_columns(is_judged=is_judged & pl.any_horizontal(MOMENTS))
     judged = events.filter("is_judged")
@@ -121,7 +121,7 @@ def _scores(scorer: Scorer, events: pl.DataFrame) -> pl.Series:
     return score_events(scorer, read, pl.col("is_judged"))["p_purchase"]
 
 
-def _marked(events: pl.DataFrame) -> pl.DataFrame:
+def with_moments(events: pl.DataFrame) -> pl.DataFrame:
     """With FACTS, RULE and a flag for each of MOMENTS."""
     kind, time = pl.col("kind"), pl.col("time")
     is_live = kind != "session_end"
