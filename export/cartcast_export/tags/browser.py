@@ -1,0 +1,103 @@
+"""The browser tag: its scripts, minified, with one shop's settings."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from calmjs.parse import es5
+from calmjs.parse.unparsers.es5 import minify_print
+
+from cartcast_core.event import GA4_KINDS
+from cartcast_core.funnel import Rule
+from cartcast_core.pages import ROUTING_KEYS
+from cartcast_core.referrers import CAMPAIGN_KEYS, HOST, SEARCH_ENGINE
+from cartcast_export.tags.settings import TagSettings
+
+_DAY_MS = 86_400_000
+# What each tool takes for a site search until it is told otherwise.
+_GA4_SEARCH_KEYS = ("q", "s", "search", "query", "keyword")
+_MATOMO_SEARCH_KEYS = (*_GA4_SEARCH_KEYS, "searchword", "k", "keywords")
+_GA4_FIELDS = {"kind", "page", "name"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class BrowserTag:
+    """Both methods give the text of a Custom HTML tag.
+
+    Attributes:
+        url: The function's address, without `/v1/...`.
+    """
+
+    url: str
+    rules: Sequence[Rule]
+    settings: TagSettings
+
+    def for_gtm(self, *, currency: str) -> str:
+        """The tag that follows GA4's data layer."""
+        own = {
+            "rules": _rules([r for r in self.rules if r.conditions().keys() <= _GA4_FIELDS]),
+            "searchKeys": self._search_keys(_GA4_SEARCH_KEYS),
+            "currency": currency,
+            "layer": self.settings.data_layer,
+            "stream": (self.settings.measurement_id or r"G-\w+").removeprefix("G-"),
+            "names": self.settings.event_names,
+            "kinds": {name: kind for name, kind in GA4_KINDS.items() if kind != "session_start"},
+        }
+        return self._html("ga4", own)
+
+    def for_matomo(self, *, timezone: str, site_id: int | None = None) -> str:
+        """The tag that follows Matomo's tracker."""
+        own = {
+            "rules": _rules(self.rules),
+            "searchKeys": self._search_keys(_MATOMO_SEARCH_KEYS),
+            "timezone": timezone,
+            "site": self.settings.site_id or site_id,
+            "campaignKeys": CAMPAIGN_KEYS,
+        }
+        return self._html("matomo", own)
+
+    def _search_keys(self, default: Sequence[str]) -> list[str]:
+        keys = default if self.settings.search_keys is None else self.settings.search_keys
+        return [re.escape(key) for key in keys]
+
+    def _html(self, adapter: str, own: dict[str, Any]) -> str:
+        config = {
+            "url": self.url,
+            "off": not self.settings.enabled,
+            "explicit": self.settings.explicit_consent,
+            "keepEvents": self.settings.history_events,
+            "keepMs": self.settings.history_days * _DAY_MS,
+            "timeoutMs": self.settings.timeout_ms,
+            "routingKeys": ROUTING_KEYS,
+            "host": HOST,
+            "searchEngine": SEARCH_ENGINE,
+            **own,
+        }
+        call = f"{_script(adapter)}({_literal(config)})"
+        return "<script>\n/* cartcast */\ntry{" + call + "}catch(e){}\n</script>\n"
+
+
+def source(*names: str) -> str:
+    """The readable text of the named scripts."""
+    return "\n".join((files(__package__) / f"{name}.js").read_text("utf-8") for name in names)
+
+
+@cache
+def _script(adapter: str) -> str:
+    """A function of the settings. The parser refuses anything newer than ES5."""
+    tree = es5(f"(function (config) {{{source('fields', 'history', adapter, 'core')}}})")
+    return str(minify_print(tree, obfuscate=True, drop_semi=True))
+
+
+def _rules(rules: Sequence[Rule]) -> list[tuple[str, dict[str, str]]]:
+    return [(rule.kind, rule.conditions()) for rule in rules]
+
+
+def _literal(config: dict[str, Any]) -> str:
+    """JSON in which no text can end the script, or name a tag manager's variable by `{{`."""
+    text = json.dumps(config, separators=(",", ":"))
+    return text.replace("<", r"\u003c").replace("{{", r"{\u007b")

@@ -1,0 +1,109 @@
+// An event's fields, worked out as `cartcast load` works them out.
+
+// Nothing that goes wrong in the tag may reach the page.
+function quiet(action) {
+  return function () {
+    try {
+      return action.apply(this, arguments);
+    } catch (ignored) {}
+  };
+}
+
+function assign(target, source) {
+  for (var key in source) target[key] = source[key];
+  return target;
+}
+
+function lastOf(list) {
+  return list[list.length - 1];
+}
+
+function lookUp(table, key) {
+  return table.hasOwnProperty(key) && table[key];
+}
+
+function matches(pattern, text) {
+  return RegExp(pattern, "i").exec(text);
+}
+
+// Both give undefined for no value, which leaves the field out of the JSON.
+function toText(value) {
+  if ((value || value === 0) && value != "(not set)") return String(value).slice(0, 1000);
+}
+
+function toNumber(value) {
+  if (toText(value) && Math.abs(value) < 1e15) return +value;
+}
+
+function decode(text) {
+  return quiet(decodeURIComponent)(text) || text;
+}
+
+// The first of these query keys that has a value.
+function param(url, keys) {
+  return keys
+    .map(function (key) {
+      var found = matches("^[^#]*[?&]" + key + "=([^&#]+)", url);
+      return found && decode(found[1].replace(/\+/g, " "));
+    })
+    .filter(Boolean)[0];
+}
+
+// cartcast_core.pages.page_of
+function pageOf(url) {
+  var parts = /^(?:[a-z][\w+.-]*:\/\/[^\/?#]*)?([^?#]*)\??([^#]*)/i.exec(url);
+  var routing = parts[2]
+    .split("&")
+    .filter(function (pair) {
+      return config.routingKeys.indexOf(pair.split("=")[0]) >= 0;
+    })
+    .sort()
+    .join("&")
+    .replace(/%2F/g, "/");
+  var page = (parts[1] || "/") + (routing && "?" + routing);
+  return toText(page.replace(/(%[89a-f][0-9a-f]|%20)+/gi, decode));
+}
+
+// cartcast_core.funnel.kind_of
+function kindOf(event) {
+  var rule = config.rules.filter(function (rule) {
+    return Object.keys(rule[1]).every(function (field) {
+      return event[field] && matches(rule[1][field], event[field]);
+    });
+  })[0];
+  return rule ? rule[0] : event.kind;
+}
+
+// cartcast_core.referrers.channel_of, for a visit without a campaign.
+function channelOf(referrer) {
+  var host = matches(config.host, referrer.toLowerCase())[1];
+  var engine = matches(config.searchEngine, host);
+  if (!host || host == matches(config.host, location.href)[1]) {
+    return { source: "(direct)", medium: "(none)" };
+  }
+  return engine ? { source: engine[1], medium: "organic" } : { source: host, medium: "referral" };
+}
+
+function deviceAndBrowser() {
+  var agent = navigator.userAgent;
+  // In this order, since each browser also claims to be those after it.
+  var browsers = {
+    Edg: "Edge",
+    OPR: "Opera",
+    SamsungB: "Samsung Internet",
+    "; wv": "Android Webview",
+    "Firefox|FxiOS": "Firefox",
+    "Chrome|CriOS": "Chrome",
+    Safari: "Safari"
+  };
+  var isTablet = matches("iPad|Android(?!.*Mobi)", agent);
+  return {
+    device: isTablet ? "tablet" : matches("Mobi", agent) ? "mobile" : "desktop",
+    browser:
+      browsers[
+        Object.keys(browsers).filter(function (pattern) {
+          return matches(pattern, agent);
+        })[0]
+      ]
+  };
+}

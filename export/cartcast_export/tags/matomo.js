@@ -1,0 +1,156 @@
+// The adapter for Matomo: a tracker plugin that reads each hit as the tracker makes it.
+
+var tracker;
+var shownProduct;
+
+function layer() {
+  return (window._mtm = window._mtm || []);
+}
+
+function consent() {
+  if (matches("mtm_consent_removed=", document.cookie)) return false;
+  // Cookies are off while either kind of consent is pending, and on a site that never uses any.
+  return (tracker && tracker.hasConsent() && tracker.areCookiesEnabled()) || undefined;
+}
+
+function visitorId() {
+  return tracker && tracker.getVisitorId();
+}
+
+function traits() {
+  return deviceAndBrowser();
+}
+
+function report(action, name, value) {
+  tracker.trackEvent(KEY, action, name, value);
+}
+
+// A site may send each hit to several Matomo sites.
+function isOurs(candidate) {
+  if (!config.site || candidate.getSiteId() == config.site) tracker = tracker || candidate;
+  return candidate == tracker;
+}
+
+function plugIn() {
+  var plugin = {};
+  ["log", "sitesearch", "event", "goal", "link", "ecommerce"].forEach(function (type) {
+    plugin[type] = quiet(function (hit) {
+      if (isOurs(hit.tracker)) notice({ type: type, query: "?" + hit.request });
+    });
+  });
+  Matomo.addPlugin(KEY, plugin);
+  // If the tag runs late, the tracker can still describe the page view that it has sent.
+  if (Matomo.getAsyncTrackers().some(isOurs) && tracker.getNumTrackedPageViews()) {
+    notice({ type: "log", query: "?" + tracker.getRequest("") });
+  }
+}
+
+function follow() {
+  if (window.Matomo) plugIn();
+  else (window.matomoPluginAsyncInit = window.matomoPluginAsyncInit || []).push(quiet(plugIn));
+}
+
+function dayOf(time) {
+  return new Date(time).toLocaleDateString("en", { timeZone: config.timezone });
+}
+
+// Matomo starts a visit after 30 idle minutes, at midnight and with a new campaign.
+function joinVisit(time, url, referrer) {
+  var latest = latestEvent();
+  var lastTime = latest ? latest.time : 0;
+  var campaign = toText(param(url, config.campaignKeys));
+  var channel = campaign
+    ? { source: campaign.toLowerCase(), medium: "campaign" }
+    : channelOf(referrer || "");
+  var goesOn = time - lastTime <= IDLE_MS && dayOf(time) == dayOf(lastTime);
+  if (goesOn && (!campaign || channel.source == state.channel.source)) return;
+  if (latest && state.leftCart) {
+    lastTime = Math.min(lastTime + IDLE_MS, time - 1);
+    add("session_end", lastTime, assign(state.leftCart, { stages: "add_to_cart" }));
+  }
+  state.leftCart = shownProduct = undefined;
+  state.channel = channel;
+  // The browser never learns a visit's id. It makes one up only where idle time shows no cut.
+  add("session_start", time, time - lastTime > IDLE_MS ? {} : { session_id: toText(time) });
+}
+
+function add(kind, time, fields) {
+  record(assign(assign({ kind: kind, name: kind, time: time }, state.channel), fields));
+}
+
+// Matomo keeps only a cart's last contents, so each addition is recorded as an event.
+function reportAdditions(items) {
+  var before = state.cart || {};
+  state.cart = {};
+  items.forEach(function (item) {
+    var sku = item[0];
+    var added = (state.cart[sku] = +item[4]) - (before[sku] || 0);
+    if (added > 0) report("add_to_cart", sku, toNumber((added * item[3]).toFixed(6)));
+  });
+}
+
+// cartcast_connectors.matomo.events.to_batch
+function readHit(hit) {
+  function get(key) {
+    return toText(param(hit.query, [key]));
+  }
+  var type = hit.type;
+  var url = param(hit.query, ["url"]) || "";
+  var page = pageOf(url);
+  var product = get("_pks") || get("_pkn");
+  var category = firstCategory(get("_pkc"));
+  var revenue = toNumber(get("revenue"));
+  var time = nextTime();
+  var isOwn = get("e_c") == KEY;
+  joinVisit(time, url, get("urlref"));
+  if (type == "log" && param(url, config.searchKeys)) type = "sitesearch";
+  if (type == "sitesearch") add("search", time);
+  if (type == "log") add("page_view", time, { page: page, category: product ? undefined : category });
+  if (product && (type == "log" || (type == "event" && product != shownProduct))) {
+    shownProduct = product;
+    var price = toNumber(get("_pkp")) || undefined;
+    add("product_view", time, { page: page, product_id: product, category: category, value: price });
+  }
+  if (type == "event" && (!isOwn || get("e_a") == "add_to_cart")) {
+    add("other", time, {
+      name: get("e_n") || type,
+      page: page,
+      event_category: get("e_c"),
+      event_action: get("e_a"),
+      product_id: isOwn ? get("e_n") : product,
+      category: category,
+      value: toNumber(get("e_v"))
+    });
+  }
+  if (type == "goal") {
+    add("other", time, { name: type, page: page, goal: get("idgoal"), value: revenue || undefined });
+  }
+  if (type == "ecommerce") {
+    readBasket(time, get("ec_id"), revenue, JSON.parse(param(hit.query, ["ec_items"]) || "[]"));
+  }
+  // A hit that the model does not read still keeps the visit open.
+  if (time - latestEvent().time > 60000) append({ kind: "other", time: time });
+}
+
+// An order or the whole cart. An item is [sku, name, category, price, quantity].
+function readBasket(time, order, revenue, items) {
+  var only = items.length == 1 ? items[0] : [];
+  if (order) {
+    add("purchase", time, {
+      order_id: order,
+      value: revenue,
+      product_id: toText(only[0]),
+      category: firstCategory(only[2])
+    });
+  }
+  state.leftCart = !order && { value: revenue };
+  reportAdditions(order ? [] : items);
+}
+
+function firstCategory(given) {
+  return toText([].concat((/^\[/.test(given) && quiet(JSON.parse)(given)) || given)[0]);
+}
+
+function catchUp() {
+  while (noticed.length) quiet(readHit)(noticed.shift());
+}
