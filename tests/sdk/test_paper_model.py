@@ -1,9 +1,12 @@
+from datetime import UTC, datetime
+
 import numpy as np
 import polars as pl
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
 
 import cartcast
 from cartcast.model.inputs import MODEL_FIELDS, encode_events
@@ -175,21 +178,24 @@ def paper_shop(tmp_path_factory, simulated):
     shop.load(simulated)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("cartcast.paper.recipe.MOST_EPOCHS", 5)
-        summary = shop.train(until="2026-03-23", model="paper")
-    return shop, summary, shop.score(every_event=True)
+        shop.train(until="2026-03-23", model="paper")
+    return shop, shop.score(every_event=True)
 
 
 def test_it_learns_and_is_marked_uncalibrated(paper_shop):
-    shop, summary, scores = paper_shop
+    shop, scores = paper_shop
     assert not shop.scorer().info.calibrated
-    assert summary.validation["auc"] > 0.65
+    buys = (pl.col("band") == "bought").any().over("visitor_id", "session_id")
+    is_unseen = pl.col("time") >= datetime(2026, 3, 23, tzinfo=UTC)
+    test = scores.with_columns(buys=buys).filter(is_unseen, pl.col("band") != "bought")
+    assert roc_auc_score(test["buys"], test["p_purchase"]) > 0.7
     paths = scores.select(pl.sum_horizontal(OUTPUTS[3:])).to_series().to_numpy()
     assert paths == pytest.approx(1, abs=1e-5)
     assert scores.filter(band="bought")["p_purchase"].max() == 0
 
 
 def test_a_request_with_no_later_events_gives_the_batch_score(paper_shop):
-    shop, _, scores = paper_shop
+    shop, scores = paper_shop
     events, scorer = shop.events(), shop.scorer()
     busiest = events["visitor_id"].mode().min()
     events, scores = events.filter(visitor_id=busiest), scores.filter(visitor_id=busiest)

@@ -1,3 +1,4 @@
+import json
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -11,7 +12,7 @@ from cartcast.paper import classifiers
 from cartcast.paper.sessions import FIELDS, HISTORY_INPUTS, session_table, settled_before
 from cartcast.paper.start_scores import score_starts
 from cartcast_connectors.rows import EVENT_SCHEMA
-from tests.support import NOON, event
+from tests.support import NOON, event, run_cli
 
 DAY = 86_400
 
@@ -131,6 +132,16 @@ def test_a_spreadsheets_file_gives_the_same_figures(tmp_path):
 def test_a_table_that_cannot_be_used_is_refused(change, options, message):
     with pytest.raises(cartcast.CartcastError, match=message):
         cartcast.compare(planted(200).with_columns(**change), **{"target": "buys"} | options)
+
+
+def test_the_command_passes_on_its_options(tmp_path):
+    planted(200).write_csv(file := tmp_path / "sessions.csv")
+    options = (
+        "--target medium --positive Mail --columns buys,region --categorical region --splits 2"
+    )
+    found = json.loads(run_cli("compare", file, *options.split(), "--json", check=True).stdout)
+    assert (found["text_inputs"], found["splits"]) == (["buys", "region"], 2)
+    assert found["positives"] == (planted(200)["medium"] == "mail").sum()
 
 
 def test_capped_rows_keep_the_true_rate(monkeypatch):

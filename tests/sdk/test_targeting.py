@@ -46,3 +46,10 @@ def test_the_statistical_method_is_the_share_of_earlier_sessions_with_noise():
     chance = with_baselines(past)["statistical"].to_numpy()
     assert (chance[::2].min(), chance[::2].max()) == pytest.approx((0, 0.1), abs=0.005)
     assert (chance[1::2].min(), chance[1::2].max()) == pytest.approx((0.4, 0.6), abs=0.005)
+
+
+def test_the_random_method_targets_about_half_in_every_draw():
+    past = pl.DataFrame({"earlier_sessions": [0] * 1000, "earlier_purchases": 0, "revenue": 0})
+    found = target_by_chance(with_baselines(past.with_columns(bought=False)), ["random"])["random"]
+    assert found.targeted == pytest.approx(500, abs=30)
+    assert found.spread["false_positives"] < 20

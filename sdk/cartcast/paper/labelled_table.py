@@ -44,12 +44,14 @@ def read_labelled(
 
     if isinstance(table, str | Path):
         with reading(Path(table).expanduser()) as file:
+            if file.form in ("json", "xml"):
+                raise InputError("it is not a flat table. Save it as CSV or Parquet.")
             return split(read_table(file))
     if not isinstance(table, pl.LazyFrame) and not hasattr(table, "columns"):
         raise InputError(f"Cannot compare on a {type(table).__name__}. Pass a path or a frame.")
     try:
         return split(table.collect() if isinstance(table, pl.LazyFrame) else pl.DataFrame(table))
-    except InputError as error:
+    except (ValueError, TypeError) as error:  # also pandas columns of mixed types
         raise InputError(f"Cannot compare on the frame: {error}") from None
 
 
@@ -73,8 +75,8 @@ def _text(column: pl.Series) -> pl.Series:
         column = column.fill_nan(None)
     if column.dtype == pl.Duration:
         column = column.dt.total_milliseconds()
-    text = column.cast(pl.String).str.replace_all(r"\s+", " ").str.strip_chars()
-    return text.str.to_lowercase().replace("", None)
+    text = column.cast(pl.String).str.normalize("NFKC").str.replace_all(r"\s+", " ")
+    return text.str.strip_chars().str.to_lowercase().replace("", None)
 
 
 def _input(column: pl.Series, *, is_code: bool) -> pl.Series:

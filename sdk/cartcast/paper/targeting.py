@@ -37,7 +37,8 @@ class Targeting(msgspec.Struct, frozen=True):
 
 def with_baselines(sessions: pl.DataFrame, *, seed: int = 0) -> pl.DataFrame:
     """Add the chances RANDOM and STATISTICAL, from `earlier_purchases` and `earlier_sessions`."""
-    rng = np.random.default_rng(seed)
+    # Not the stream that `target_by_chance` draws from, or it would meet its own numbers.
+    rng = np.random.default_rng(seed).spawn(1)[0]
     share = pl.col("earlier_purchases") / pl.col("earlier_sessions").clip(1)
     noise = pl.Series(rng.uniform(-_NOISE, _NOISE, sessions.height))
     return sessions.with_columns(
