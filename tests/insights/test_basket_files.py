@@ -39,6 +39,7 @@ def saved(tmp_path):
         text(BASKETS, end="\r\n\r\n").encode("utf-16"),
         text([*basket, "", ""][:3] for basket in BASKETS),
         text([f'"{item}"' for item in basket] for basket in BASKETS),
+        "Orders of May,,\n,,\n" + text(BASKETS),
         "Item 1,Item 2,Item 3\n" + text(BASKETS),
         text(sorted(PAIRS, key=lambda pair: pair[1])),
         "Orders of May\n\nBestellung;Artikel\n" + text(PAIRS, ";"),

@@ -112,12 +112,14 @@ def spelled(yes, no):
     [
         ROWS.write_csv(),
         ROWS.write_csv(include_header=False),
+        ROWS.cast({"customer": float}).write_csv(include_header=False),
+        spelled("yes", "no").rename({"returned": "y"}).write_csv(),
         ROWS.reverse().select(reversed(ROWS.columns)).write_csv(),
         spelled("1", "0").write_csv(include_header=False, separator="\t"),
         "Results of May\n\n" + spelled("TRUE", "False").write_csv(separator=";"),
         ROWS.group_by("campaign", "cart_value", "returned").len("count").write_csv(),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_every_form_gives_the_same_tree(tmp_path, content):
     (tmp_path / "results.csv").write_text(content)
@@ -137,11 +139,12 @@ def test_every_form_gives_the_same_tree(tmp_path, content):
         (ROWS.write_csv() + "7,1C,50,\n", {}, "'' in data row 3001"),
         (ROWS.write_csv() + "7,1C,5O,Y\n", {}, "'5O' in data row 3001"),
         ("campaign,sent,returned\na,10,12\nb,10,2\n", {}, "more than that row's sent"),
+        ("7,1C,#REF!,Y\n" + ROWS.write_csv(include_header=False), {}, "'#REF!' in data row 1"),
         (ROWS.write_csv(), {"control": "4X"}, "no campaign is called"),
         (ROWS.write_csv(), {"outcome": "won"}, "no column 'won'"),
         (ROWS.write_csv(), {"max_branches": 1}, "out of range"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_refusals(tmp_path, content, options, message):
     (tmp_path / "results.csv").write_text(content)

@@ -63,9 +63,9 @@ def read_baskets(path: Path, form: str | None, columns: Columns) -> Baskets:
             return from_frame(read_table(file), form, columns)
         if file.form != "text":
             raise InputError(f"it is {file.form.upper()}. Save the baskets as CSV or Parquet.")
-        text = re.sub(r"\r\n?", "\n", file.read_text()).lstrip("\ufeff")
+        text = re.sub(r"\r\n?", "\n", file.read_text()).replace("\xa0", " ").strip("\ufeff\n")
         separator = _separator(text[:200_000])
-        rows = _cells(text, separator)
+        rows = _cells(_below_the_title(text, separator), separator)
         if rows.is_empty():
             raise InputError("it is empty. Write one basket a line, or an id and an item a line.")
         if form != "lines" and (table := _under_a_header(rows, columns)) is not None:
@@ -117,6 +117,8 @@ def from_frame(table: pl.DataFrame, form: str | None, columns: Columns) -> Baske
         pairs = pairs.explode("item", empty_as_null=True)
     if any(dtype.is_nested() or dtype == pl.Object for dtype in pairs.dtypes):
         raise InputError(f"the columns {ids} and {items} must hold text or numbers.")
+    if not pairs["item"].count():
+        raise InputError(f"the column {items} holds no items. Name another with --item-column.")
     return from_pairs(pairs["id"], pairs["item"])
 
 
@@ -131,6 +133,18 @@ def _separator(sample: str) -> str | None:
     mark = max(holding, key=holding.__getitem__)
     only_spaces = sum(" " in line and mark not in line for line in lines)
     return mark if holding[mark] > max(only_spaces / 4, only_spaces > 1) else None
+
+
+def _below_the_title(text: str, separator: str | None) -> str:
+    """A title is a line or two of one cell each, set off by the file's only blank line."""
+    padding = f"[ {re.escape(separator or '')}]*"
+    title, *below = re.split(f"\n(?:{padding}\n)+", text, maxsplit=2)
+    if len(below) != 1 or title.count("\n") > 1 or not re.search(r"[^\W\d]", title):
+        return text
+    cells = _cells(title, separator)
+    items = _cells(below[0][:200_000].rpartition("\n")[0], separator).explode().replace("", None)
+    is_basket = cells.explode().is_in(items.implode()).any()
+    return text if is_basket or (separator and _filled(cells).max() != 1) else below[0]
 
 
 def _cells(text: str, separator: str | None) -> pl.Series:
@@ -151,7 +165,7 @@ def _cells(text: str, separator: str | None) -> pl.Series:
         rows = whole.str.split(separator) if separator else whole.str.extract_all(r"\S+")
     rows = rows.list.eval(pl.element().str.strip_chars())
     line = rows.list.join(" ").str.strip_chars()
-    return rows.filter((line != "") & ~line.str.contains(r"^(# |#$|sep=)")).alias("cells")
+    return rows.filter((line != "") & ~line.str.contains(r"^(# |#$|sep=|```)")).alias("cells")
 
 
 def _id_and_item(header: list[str], given: Columns) -> Columns:

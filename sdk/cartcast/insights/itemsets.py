@@ -18,7 +18,7 @@ from scipy.sparse import csr_array
 from cartcast.insights.baskets import Baskets
 from cartcast_core.errors import InputError
 
-MOST_ITEMSETS = 250_000
+MOST_ITEMSETS = 200_000
 # An itemset of k items can be cut into a rule in about 2**k ways.
 MOST_CANDIDATE_RULES = 10_000_000
 _ITEMS_AT_ONCE = 256
@@ -66,6 +66,7 @@ def _most_frequent_first(
         (-count, (item,), None, None) for item, count in singles.counts.items()
     ]
     heapq.heapify(waiting)
+    seen_counts = list(singles.counts.values())
     while waiting:
         negative_count, itemset, parents, siblings = heapq.heappop(waiting)
         yield itemset, -negative_count
@@ -73,7 +74,7 @@ def _most_frequent_first(
             continue
         last = itemset[-1]
         if parents is None:
-            holders, extensions = singles.holders(last), singles.partners(last)
+            holders, extensions = singles.holders(last), singles.partners(last, min_count)
         else:
             holders = parents & singles.bitmaps[last]
             counts = map(holders.intersection_cardinality, siblings.values())
@@ -83,17 +84,17 @@ def _most_frequent_first(
         for item, count in extensions:
             if count >= min_count:
                 heapq.heappush(waiting, (-count, (*itemset, item), holders, children))
-        if len(waiting) > 2 * MOST_ITEMSETS:
-            # The limit will be passed before the rarer half has its turn.
-            waiting = sorted(waiting)[: MOST_ITEMSETS + 1]
-            min_count = 1 - waiting[-1][0]
+                seen_counts.append(count)
+        if len(seen_counts) > 1.2 * MOST_ITEMSETS:
+            # The limit will be passed before any rarer itemset has its turn.
+            seen_counts = sorted(seen_counts)[-MOST_ITEMSETS - 1 :]
+            min_count = seen_counts[0] + 1
 
 
 class _Singles:
     """The frequent items, most frequent first. One matrix product counts many pairs at once."""
 
     def __init__(self, baskets: Baskets, min_count: int) -> None:
-        self._min_count = min_count
         shape = (len(baskets.names), baskets.size)
         entries = (np.ones(len(baskets.item), bool), (baskets.item, baskets.basket))
         by_item = csr_array(entries, shape=shape)
@@ -112,7 +113,7 @@ class _Singles:
         self.bitmaps[item] = BitMap(numbers, optimize=False)
         return self.bitmaps[item]
 
-    def partners(self, item: int) -> list[tuple[int, int]]:
+    def partners(self, item: int, min_count: int) -> list[tuple[int, int]]:
         """The more frequent items that are often with this one, and how often."""
         rank = self._ranks[item]
         row = rank % _ITEMS_AT_ONCE
@@ -121,5 +122,5 @@ class _Singles:
             self._pairs = self._by_item[rank:end] @ self._by_basket[:, :end]
         span = slice(*self._pairs.indptr[row : row + 2])
         ranks, counts = self._pairs.indices[span], self._pairs.data[span]
-        keep = (ranks < rank) & (counts >= self._min_count)
+        keep = (ranks < rank) & (counts >= min_count)
         return list(zip(self._items[ranks[keep]].tolist(), counts[keep].tolist(), strict=True))

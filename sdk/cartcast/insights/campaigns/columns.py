@@ -72,22 +72,30 @@ def _are_flags(values: pl.Series) -> bool:
 
 
 def _has_header(cells: pl.DataFrame) -> bool:
-    """A word stands above numbers or flags, or the first row has a usual column name."""
+    """The first row stands out above the flags; or, with no flags, above the numbers."""
+    if flags := [spelled(column) for column in cells if _are_flags(column[1:])]:
+        is_named = any(_CAMPAIGN.fullmatch(column_key(name or "")) for name in cells.row(0))
+        return all(column[0] not in column[1:] for column in flags) and (
+            is_named or _tops_numbers(cells) or not any(_are_flags(column[:1]) for column in flags)
+        )
+    return cells.height == 1 or _tops_numbers(cells)
+
+
+def _tops_numbers(cells: pl.DataFrame) -> bool:
     return any(
-        (are_numbers(column[1:]) and not are_numbers(column[:1]) and len(column[0]) > 3)
-        or (_are_flags(column[1:]) and not _are_flags(column[:1]))
-        or (_CAMPAIGN.fullmatch(column_key(column[0])) and not (column[1:] == column[0]).any())
-        for column in cells
-        if column[0]
+        column[0] and are_numbers(column[1:]) and not are_numbers(column[:1]) for column in cells
     )
 
 
 def _invented_header(cells: pl.DataFrame) -> list[str]:
+    """The first column is the customer if it holds long codes that differ, or counts the rows."""
     names = [f"column_{number + 1}" for number in range(cells.width)]
-    first = cells.to_series(0)
-    is_long_code = first.str.contains(r"^\D*\d{5,}$").all()
-    counts_up = first.n_unique() > 0.95 * len(first) and not first.str.contains(r"\d[.,]\d").any()
-    if cells.width > 2 and (counts_up or (is_long_code and first.n_unique() > 0.5 * len(first))):
+    first = cells.to_series(0).str.replace_all(r"[., ](\d{3})|[.,]0+$", "$1")
+    is_code = first.str.contains(r"^\d{4,}$|^[^\d\s]+\d+$").sum() > 0.9 * len(first)
+    counts_rows = (first.cast(pl.Int64, strict=False).sort().diff() == 1).sum() > 0.9 * len(
+        first
+    ) - 1
+    if cells.width > 2 and (counts_rows or (is_code and first.n_unique() > 0.5 * len(first))):
         names[0] = "customer"
         if cells.width == 4 and are_numbers(cells.to_series(2)) and _are_flags(cells.to_series(3)):
             return _PUBLISHED_HEADER

@@ -11,7 +11,8 @@ from cartcast.insights.campaigns.counts import Counts
 from cartcast.insights.campaigns.splits import Candidate, Splitter
 
 HELD_OUT = 0.5
-# How many times likelier a split must make the held-out outcomes; more in a smaller node.
+# How many times likelier a split must make the held-out outcomes; more in a smaller node,
+# and as much again for each split above it that has yet to prove itself.
 _EVIDENCE = 30
 # A split with no effect of its own may open the way to one that has. Look this far below it.
 _LOOKAHEAD = 2
@@ -75,7 +76,7 @@ class Grower:
         if not best:
             return leaf
         split = best[0]
-        needed = log(_EVIDENCE * all_rows / totals.sum())
+        needed = (1 + unproven) * log(_EVIDENCE) + log(all_rows / totals.sum())
         holds = self._evidence(counts, tallies) > needed if self.prune else split.gain > _NO_GAIN
         unproven = 0 if holds else unproven + 1
         if unproven > _LOOKAHEAD:
