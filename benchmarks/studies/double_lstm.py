@@ -3,7 +3,6 @@
 Sessions are read whole, as published. The models are saved in the shop but do not go live.
 """
 
-import argparse
 from itertools import product
 from typing import get_args
 
@@ -11,8 +10,7 @@ import numpy as np
 import polars as pl
 import torch
 
-import cartcast
-from benchmarks.studies import print_table
+from benchmarks.studies import print_table, shop_and_test_day
 from benchmarks.studies.targeting import VERSION_NAMES, print_targeting
 from cartcast.days import day_start
 from cartcast.model.inputs import MODEL_FIELDS, encode_events
@@ -50,13 +48,9 @@ def accuracy_cells(predicted: np.ndarray, actual: np.ndarray) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shop")
-    parser.add_argument("--test-from", required=True, metavar="DAY")
-    args = parser.parse_args()
+    shop, test_from = shop_and_test_day(__doc__)
     torch.set_num_threads(1)
-    shop = cartcast.Shop(args.shop)
-    shards, start = shop.shards(), day_start(args.test_from, shop.config.timezone)
+    shards, start = shop.shards(), day_start(test_from, shop.config.timezone)
     data = read_training_data(shards, start, Workers())
 
     events = pl.concat(shard.events(MODEL_FIELDS) for shard in shards).filter(

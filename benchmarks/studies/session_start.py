@@ -1,9 +1,6 @@
 """The session-start models on a shop's sessions, with a split in time."""
 
-import argparse
-
-import cartcast
-from benchmarks.studies import print_table
+from benchmarks.studies import print_table, shop_and_test_day
 from cartcast.days import day_start
 from cartcast.evidence.metrics import measure
 from cartcast.paper.sessions import read_sessions
@@ -12,12 +9,8 @@ from cartcast.workers import Workers
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shop")
-    parser.add_argument("--test-from", required=True, metavar="DAY")
-    args = parser.parse_args()
-    shop = cartcast.Shop(args.shop)
-    start = day_start(args.test_from, shop.config.timezone)
+    shop, test_from = shop_and_test_day(__doc__)
+    start = day_start(test_from, shop.config.timezone)
     found = score_starts(read_sessions(shop.shards(), Workers()), start)
     test, rows = found.sessions, []
     for name, threshold in found.thresholds.items():

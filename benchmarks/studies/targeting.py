@@ -3,16 +3,14 @@
 It trains nothing: run `cartcast train --until DAY` and the double_lstm study first.
 """
 
-import argparse
 import sys
 from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
-import cartcast
-from benchmarks.studies import print_table
-from cartcast.days import day_start, parse_day
+from benchmarks.studies import print_table, shop_and_test_day
+from cartcast.days import day_start
 from cartcast.evidence.metrics import measure
 from cartcast.evidence.moments import read_coverage, shop_moments
 from cartcast.paper.targeting import (
@@ -65,20 +63,16 @@ def equal_numbers(sessions: pl.DataFrame, names: Sequence[str], count: int) -> l
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shop")
-    parser.add_argument("--test-from", required=True, metavar="DAY")
-    args = parser.parse_args()
-    shop = cartcast.Shop(args.shop)
+    shop, test_from = shop_and_test_day(__doc__)
     saved = {one.info.model: one for one in map(shop.versions.read, shop.versions.names())}
     bundles = {name: saved.get(model) for name, model in VERSION_NAMES.items()}
     bundles["default"] = shop.versions.read()
     for name, bundle in bundles.items():
-        if bundle is None or bundle.info.last_day >= parse_day(args.test_from):
-            sys.exit(f"The shop has no {name} model from before {args.test_from}. {__doc__}")
+        if bundle is None or bundle.info.last_day >= test_from:
+            sys.exit(f"The shop has no {name} model from before {test_from}. {__doc__}")
 
     shards, workers = shop.shards(), Workers()
-    start = day_start(args.test_from, shop.config.timezone)
+    start = day_start(test_from, shop.config.timezone)
     moments = shop_moments(shards, bundles, read_coverage(shards, workers)[0], workers, start=start)
     sessions = with_baselines(moments.filter(moment="page 3"))
     names = [RANDOM, STATISTICAL, *bundles]
