@@ -6,6 +6,7 @@ from typing import Literal
 
 import polars as pl
 
+from cartcast_core.event import PUSHED_EVENT
 from cartcast_core.pages import page_of
 
 UTC_TIME = pl.Datetime("us", "UTC")
@@ -104,6 +105,9 @@ def make_batch(
     if anonymous := rows["visitor_id"].null_count():
         counts["no visitor id"] = counts.get("no visitor id", 0) + anonymous
         rows = rows.drop_nulls("visitor_id")
+    if pushed := int((rows["name"] == PUSHED_EVENT).sum()):
+        counts["sent by cartcast push"] = pushed
+        rows = rows.filter(pl.col("name").ne_missing(PUSHED_EVENT))
     urls = rows["page"].drop_nulls().unique()
     pages = pl.Series([page_of(url) for url in urls], dtype=pl.String)
     rows = rows.with_columns(pl.col("page").replace(urls, pages))

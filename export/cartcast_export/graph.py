@@ -33,7 +33,6 @@ def export_graph(module: torch.nn.Module, samples: Sequence[NDArray[np.int64]]) 
             output_names=["scores"],
             dynamic_axes={"events": {0: "events"}, "at": {0: "scored"}, "scores": {0: "scored"}},
             opset_version=18,
-            custom_opsets={"ai.onnx.ml": 3},
             # The newer exporter fixes the example's number of sessions.
             dynamo=False,
         )

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from cartcast_connectors.rows import make_batch as make_batch
     from cartcast_connectors.source import Source as Source
     from cartcast_core.errors import CartcastError as CartcastError
+    from cartcast_core.errors import IncompleteDayError as IncompleteDayError
     from cartcast_core.errors import InputError as InputError
     from cartcast_core.errors import NotEnoughDataError as NotEnoughDataError
     from cartcast_core.errors import SourceError as SourceError
@@ -37,6 +38,7 @@ _HOMES = {
     "cartcast_connectors.source": ("Source",),
     "cartcast_core.errors": (
         "CartcastError",
+        "IncompleteDayError",
         "InputError",
         "NotEnoughDataError",
         "SourceError",

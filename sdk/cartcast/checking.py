@@ -10,6 +10,7 @@ import polars as pl
 
 from cartcast.checkup import Checkup
 from cartcast.health import FUNNEL_COLUMNS, STEPS, add_up, daily_funnel, outages
+from cartcast.model.survey import FEWEST_BUYING_SESSIONS
 from cartcast.pulling import source_of
 from cartcast.shop.folder import ShopFolder
 from cartcast.store.reading import SESSION
@@ -19,7 +20,6 @@ from cartcast_core.errors import CartcastError
 from cartcast_core.event import Event
 from cartcast_core.funnel import Rule, kind_of
 
-BUYERS_NEEDED = 50
 # An unmapped event is worth a look once this share of sessions has it.
 FREQUENT_SHARE = 0.005
 MOST_UNMAPPED = 15
@@ -40,7 +40,6 @@ class _Findings:
     funnel: pl.DataFrame
     others: pl.DataFrame
     left_out: Counter[str]
-    buyers: int
     used_rules: set[int]
     matomo_kinds: set[str]
 
@@ -73,8 +72,8 @@ def check(shop: ShopFolder, url: str | None = None) -> Checkup:
         outages=outages(funnel),
         left_out=dict(sum((part.left_out for part in found), Counter[str]())),
         unmapped=_unmapped(found, int(funnel["sessions"].sum()), config.rules),
-        buyers=sum(part.buyers for part in found),
-        buyers_needed=BUYERS_NEEDED,
+        buyers=int(funnel["purchase"].sum()),
+        buyers_needed=FEWEST_BUYING_SESSIONS,
     )
     name = shlex.quote(str(shop.path))
     checkup.next_steps += _loading_steps(checkup, offered or [], name)
@@ -109,7 +108,6 @@ def _examine(shard: Shard) -> _Findings:
         funnel=daily_funnel(events, shard.config.timezone),
         others=others,
         left_out=left_out,
-        buyers=events.filter(kind="purchase")["visitor_id"].n_unique(),
         used_rules={n for n, rule in enumerate(shard.config.funnel) if _matches(rule, events)},
         matomo_kinds=set(events.filter(connector="matomo")["kind"].unique()),
     )
@@ -170,7 +168,7 @@ def _tracking_steps(
 
 
 def _training_step(checkup: Checkup, shop: str) -> str:
-    lacking = BUYERS_NEEDED - checkup.buyers
+    lacking = FEWEST_BUYING_SESSIONS - checkup.buyers
     if lacking <= 0:
         return f"There are enough buyers to train on: cartcast train {shop}"
     if not checkup.buyers:

@@ -31,7 +31,7 @@ class Checkup(msgspec.Struct):
         outages: The days on which a step was seen far less than expected.
         left_out: Stored rows that filters keep out of the events, by reason.
         unmapped: Frequent events that no funnel rule maps.
-        buyers: Visitors with a purchase.
+        buyers: Sessions with a purchase.
     """
 
     source: str | None

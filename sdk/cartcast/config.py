@@ -15,7 +15,7 @@ from cartcast.offers.settings import PushSettings
 from cartcast_core.errors import InputError
 from cartcast_core.funnel import DEFAULT_RULES, Rule
 from cartcast_export.tags.settings import TagSettings
-from cartcast_functions.offers import ExperimentSettings, Offer
+from cartcast_functions.offers import ExperimentSettings, Offer, check_offers
 
 FORMAT = 1
 
@@ -60,6 +60,7 @@ class ShopConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             ) from None
         if not re.fullmatch("[A-Z]{3}", self.currency):
             raise InputError(f"currency {self.currency!r} is no ISO code such as EUR or USD")
+        check_offers(self.offers)
         for origin in self.origins:
             if not _ORIGIN.fullmatch(origin):
                 raise InputError(

@@ -16,8 +16,10 @@ from cartcast_core.errors import InputError
 from cartcast_functions.aws import make_handler
 
 VISITORS = 6000
-# The quickest of each family; `cartcast compare` judges all.
-COMPARED = ("default", "LightGBM with history", "naive Bayes")
+# The last week stays unseen, so that the report judges the live model with no second training.
+TEST_FROM = "2026-03-23"
+# The quick ones. `cartcast compare` judges all.
+COMPARED = ("default", "session-start")
 
 
 class Step(msgspec.Struct, frozen=True):
@@ -57,8 +59,8 @@ def demo(path: str | Path = "demo-shop") -> Demo:
     shop = _demo_shop(Path(path))
     write_ga4_export(simulate_events(visitors=VISITORS), shop.path / "export")
     loaded = shop.load(shop.path / "export")
-    trained = shop.train()
-    report = shop.report(Path(path) / "report.html", models=COMPARED)
+    trained = shop.train(until=TEST_FROM)
+    report = shop.report(Path(path) / "report.html", since=TEST_FROM, models=COMPARED)
     return Demo(str(path), loaded, trained, _follow_visit(shop), report)
 
 

@@ -8,6 +8,7 @@ from functools import partial
 
 import msgspec
 
+from cartcast.store.admission import Admission, Erased
 from cartcast.store.table import Store
 from cartcast.store.writing import REPEATED, Staged, publish, stage
 from cartcast.workers import Workers
@@ -48,6 +49,7 @@ class Load:
 
     store: Store
     workers: Workers
+    admission: Admission = field(default_factory=lambda: Admission(Erased()))
     _total: Staged = field(default_factory=Staged)
     _days_changed: int = 0
     _days_unchanged: int = 0
@@ -55,13 +57,22 @@ class Load:
     def commit(self, parts: Sequence[Part], label: str = "Reading files") -> None:
         """Store all of `parts`, or on any failure none."""
         staged = Staged()
-        for part in self.workers.map(partial(_stage_part, self.store), parts, label):
+        for part in self.workers.map(
+            partial(_stage_part, self.store, self.admission), parts, label
+        ):
             staged.add(part)
         for change in publish(self.store, staged, self.workers):
             staged.left_out += Counter({REPEATED: change.repeats})
             self._days_changed += change.file is not None
             self._days_unchanged += change.file is None
         self._total.add(staged)
+
+    def drop_expired_days(self) -> None:
+        first_day = self.admission.first_day
+        if first_day and (old := [f for f in self.store.files() if f.partition.day < first_day]):
+            self.store.commit(add=[], remove=old)
+            rows = sum(file.rows for file in old)
+            self.note(f"Deleted {rows:,} rows from before {first_day}: retention_days has passed.")
 
     def note(self, sentence: str) -> None:
         self._total.add(Staged(notes=[sentence]))
@@ -80,5 +91,5 @@ class Load:
         )
 
 
-def _stage_part(store: Store, part: Part) -> Staged:
-    return stage(store, part())
+def _stage_part(store: Store, admission: Admission, part: Part) -> Staged:
+    return stage(store, map(admission.admit, part()))

@@ -102,6 +102,7 @@ def pull(
     end = date.max if until is None else parse_day(until)
     if first >= end:
         raise InputError(f"No day is from {first} on and before {end}. Check --from and --until.")
+    first = max(first, load.admission.first_day or first)
     # Judged before any fetch: a day that settles during the pull may have been read too early.
     first_open_day = ((now or datetime.now(UTC)) - _LATEST_ZONE).date()
     first_open_day -= timedelta(days=source.settle_days)

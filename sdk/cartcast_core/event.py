@@ -57,6 +57,10 @@ TIE_BREAKERS = (
     "goal",
 )
 
+# What cartcast itself records in a shop's analytics has names that start with this.
+OWN_RECORD = "cartcast_"
+PUSHED_EVENT = f"{OWN_RECORD}band"
+
 SESSION_TIMEOUT = timedelta(minutes=30)
 # A thank-you page is sent with its purchase, often just before it, and so gives it away.
 PURCHASE_INSTANT = timedelta(seconds=2)

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import msgspec
 
-from cartcast_core.event import KINDS, Event
+from cartcast_core.event import KINDS, OWN_RECORD, Event
 
 RULE_KINDS = tuple(kind for kind in KINDS if kind not in ("session_start", "session_end"))
 
@@ -107,6 +107,8 @@ DEFAULT_RULES = (
 def kind_of(event: Event, rules: Sequence[Rule]) -> str:
     """The kind that the first matching rule gives, or else the event's own."""
     if "session_end" in (event.kind, event.name):
+        return event.kind
+    if any(text and text.startswith(OWN_RECORD) for text in (event.name, event.event_action)):
         return event.kind
     for kind, conditions in _compiled(tuple(rules)):
         if all(

@@ -27,7 +27,7 @@ class Scorer:
         self.info = bundle.info
         self.encoder = Encoder(self.info.vocabularies)
         self._ranks = {RANK[kind] for kind in self.info.kinds}
-        self._text_ids = lru_cache(maxsize=2048)(self._encode_texts)
+        self._text_ids = lru_cache(maxsize=256)(self._encode_texts)
         self._session = open_graph(bundle.graph)
 
     def score(self, events: Any) -> dict[str, Any]:

@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 
 ShopPath = Annotated[Path, typer.Argument(metavar="SHOP", help="The shop's folder.")]
+ShopPaths = Annotated[list[Path], typer.Argument(metavar="SHOP...", help="Shop folders.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 TableOut = Annotated[Path, typer.Option("--out", metavar="FILE", help="A .parquet or .csv file.")]
 Version = Annotated[str | None, typer.Option(help="A model version other than the live one.")]
@@ -31,6 +32,14 @@ def show(result: Any, as_json: bool) -> None:
         typer.echo(msgspec.json.encode(result, enc_hook=_plain))
     else:
         typer.echo(_printable(str(result)))
+
+
+def show_many(outcomes: Any, as_json: bool) -> None:
+    """Print the outcomes of many shops, and fail if any did."""
+    show(outcomes, as_json)
+    if failed := outcomes.failed:
+        count = f"{len(failed)} of {len(outcomes.shops)}"
+        fail(f"{count} shops need attention: {', '.join(failed)}", as_json=False)
 
 
 def fail(message: str, *, as_json: bool) -> NoReturn:

@@ -2,12 +2,12 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import cartcast
-from cartcast.cli.app import AsJson, Dask, ShopPath, TableOut, app, fail, show
+from cartcast.cli.app import AsJson, Dask, ShopPath, TableOut, app, fail, show, show_many
 
 
 @app.command()
@@ -30,7 +30,9 @@ def init(
 @app.command()
 def load(
     shop: ShopPath,
-    paths: Annotated[list[Path] | None, typer.Argument(help="Export files or folders.")] = None,
+    paths: Annotated[
+        list[Path] | None, typer.Argument(help="Export files or folders; or more shops, to pull.")
+    ] = None,
     since: Annotated[
         str | None, typer.Option("--from", metavar="DAY", help="The first day to pull.")
     ] = None,
@@ -46,17 +48,14 @@ def load(
     dask: Dask = None,
     as_json: AsJson = False,
 ) -> None:
-    """Add events from files, or pull new days from the shop's source."""
-    summary = cartcast.Shop(shop).load(
-        *paths or (),
-        since=since,
-        until=until,
-        again=again,
-        visitor=visitor,
-        dask=dask,
-        announce=partial(typer.echo, err=True),
-    )
-    show(summary, as_json)
+    """Add events from files, or pull new days from the source of one shop or of several."""
+    paths = paths or []
+    pulling: dict[str, Any] = {"since": since, "until": until, "again": again, "visitor": visitor}
+    pulling |= {"dask": dask, "announce": partial(typer.echo, err=True)}
+    if any((path / "shop.toml").is_file() for path in paths):
+        show_many(cartcast.load([shop, *paths], **pulling), as_json)
+    else:
+        show(cartcast.Shop(shop).load(*paths, **pulling), as_json)
 
 
 @app.command()

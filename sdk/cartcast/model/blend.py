@@ -12,7 +12,7 @@ from cartcast.model.network import DoubleLstm
 from cartcast.model.trees import Trees
 from cartcast_core.bundle import PATHS
 
-TREES_SHARE = 0.4
+TREES_SHARE = 0.35
 
 
 class Blend(nn.Module):

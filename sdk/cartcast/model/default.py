@@ -1,5 +1,6 @@
 """The default recipe: choose epochs and calibration on the last days, then refit on all."""
 
+import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -20,8 +21,9 @@ from cartcast.progress import track
 from cartcast_core.encoding import FIRST_ID
 from cartcast_core.event import KINDS
 
-NETWORKS = 2
-FEWEST_EPOCHS, MOST_EPOCHS, PATIENCE = 3, 14, 3
+# Fewer networks are enough to choose the epochs by.
+NETWORKS, TRIAL_NETWORKS = 4, 2
+FEWEST_EPOCHS, MOST_EPOCHS, PATIENCE = 4, 14, 4
 # How far the calibration's slope and intercept are believed to be from 1 and 0, before the data.
 _SLOPE_SPREAD, _INTERCEPT_SPREAD = 0.15, 0.3
 
@@ -50,12 +52,12 @@ def _fit(data: TrainingData, seed: int, *, with_trees: bool) -> Fitted:
     earlier = data.earlier()
     with _one_thread_each():
         epochs, networks = _best_epoch(
-            _epochs(counts, featurize, earlier, seed), featurize, validation
+            _epochs(counts, featurize, earlier, seed, TRIAL_NETWORKS), featurize, validation
         )
     held_out = blend(networks, earlier)
     del earlier
     with _one_thread_each():
-        refitting = _epochs(counts, featurize, data.examples, seed)
+        refitting = _epochs(counts, featurize, data.examples, seed, NETWORKS)
         for _ in track(range(epochs), "Refitting on all days"):
             networks = next(refitting)
     module = blend(networks, data.examples)
@@ -81,16 +83,16 @@ def _one_thread_each() -> Iterator[None]:
 
 
 def _epochs(
-    counts: list[int], featurize: Featurizer, examples: Examples, seed: int
+    counts: list[int], featurize: Featurizer, examples: Examples, seed: int, count: int
 ) -> Iterator[list[DoubleLstm]]:
     """The networks after each epoch. They train side by side."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        networks = [DoubleLstm(counts) for _ in range(NETWORKS)]
-    rngs = np.random.default_rng(seed).spawn(NETWORKS)
+        networks = [DoubleLstm(counts) for _ in range(count)]
+    rngs = np.random.default_rng(seed).spawn(count)
     runs = [fit_epochs(n, featurize, examples, rng) for n, rng in zip(networks, rngs, strict=True)]
     while True:
-        with ThreadPoolExecutor(NETWORKS) as pool:
+        with ThreadPoolExecutor(min(count, os.cpu_count() or 1)) as pool:
             trained = list(pool.map(next, runs))
         yield trained
 
@@ -101,7 +103,7 @@ def _best_epoch(
     best: tuple[float, int, list[DoubleLstm]] = (np.inf, FEWEST_EPOCHS, [])
     for epoch in track(range(1, MOST_EPOCHS + 1), "Training"):
         networks = next(epochs)
-        if epoch >= FEWEST_EPOCHS:
+        if epoch >= FEWEST_EPOCHS and epoch % 2 == 0:
             log_odds = predict(Blend(featurize, networks, None).log_odds, validation)
             if (loss := _calibration(log_odds, validation)[2]) < best[0]:
                 best = (loss, epoch, networks)

@@ -10,15 +10,16 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from cartcast.model.examples import HEADS, NOT_KNOWN, Examples
 from cartcast.model.features import Featurizer
-from cartcast.model.network import DoubleLstm
+from cartcast.model.network import WIDTH, DoubleLstm
 from cartcast.model.sampling import batches, draw_epoch
 
 BATCH_EVENTS = 4096
 FEWEST_STEPS_PER_EPOCH = 40
-LEARNING_RATE = 0.005
-WEIGHT_DECAY = 0.1
+LEARNING_RATE = 0.012
+WEIGHT_DECAY = 0.15
+DROPOUT = 0.15
 # The weights that are kept are a running average over about this many epochs.
-AVERAGED_EPOCHS = 1.0
+AVERAGED_EPOCHS = 2.0
 _HEAD_WEIGHTS = [1.0, 0.1, 0.5, 0.1, 0.5, 0.5]
 _PATH_WEIGHT = 0.1
 
@@ -28,6 +29,7 @@ def fit_epochs(
 ) -> Iterator[DoubleLstm]:
     """Train for as long as the caller asks, giving the averaged network after each epoch."""
     _start_at_base_rates(network, examples)
+    _standardise(network, featurize, draw_epoch(examples, rng))
     optimizer = make_optimizer(network)
     average = copy.deepcopy(network).eval().requires_grad_(False)
     pairs = list(average.parameters()), list(network.parameters())
@@ -38,7 +40,7 @@ def fit_epochs(
         # One scale for all batches: their own would let a batch's few buyers set it.
         scale = len(epoch) / rows / float(loss_weights(epoch).sum())
         for batch in batches(epoch, rows):
-            train_step(network, featurize, optimizer, batch, scale)
+            train_step(network, featurize, optimizer, batch, scale, rng)
             steps += 1
             with torch.no_grad():
                 share = max(rows / len(epoch) / AVERAGED_EPOCHS, 3 / (steps + 2))
@@ -65,9 +67,13 @@ def train_step(
     optimizer: torch.optim.Optimizer,
     batch: Examples,
     scale: float,
+    rng: np.random.Generator,
 ) -> None:
     at = np.flatnonzero(batch.label("purchase") != NOT_KNOWN)
-    logits = network(featurize(torch.from_numpy(batch.events)), torch.from_numpy(at))
+    features = featurize(torch.from_numpy(batch.events))
+    # From our own generator: torch's is shared by the networks that train side by side.
+    kept = rng.random((len(features.session_starts), WIDTH), np.float32) > DROPOUT
+    logits = network(features, torch.from_numpy(at), torch.from_numpy(kept) / (1 - DROPOUT))
     losses = _losses(logits, torch.from_numpy(batch.labels[at]))
     optimizer.zero_grad()
     (losses @ torch.from_numpy(loss_weights(batch)[at] * np.float32(scale))).backward()
@@ -91,3 +97,9 @@ def _start_at_base_rates(network: DoubleLstm, examples: Examples) -> None:
         odds = (weights[label == 1].sum() + 1) / (weights[label == 0].sum() + 100)
         network.logits.bias.data[place] = float(np.log(odds))
         network.logits.weight.data[place] = 0
+
+
+def _standardise(network: DoubleLstm, featurize: Featurizer, sample: Examples) -> None:
+    numbers = featurize(torch.from_numpy(sample.events[:50_000])).numbers
+    # The floor keeps an input that hardly varied in training from swamping the rest live.
+    network.centre, network.spread = numbers.mean(0), numbers.std(0) + 0.2

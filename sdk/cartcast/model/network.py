@@ -21,10 +21,14 @@ class DoubleLstm(nn.Module):
     """`id_counts` says how many ids each column of `Features.ids` has."""
 
     first_ids: Tensor
+    centre: Tensor
+    spread: Tensor
 
     def __init__(self, id_counts: Sequence[int]) -> None:
         super().__init__()
         self.register_buffer("first_ids", torch.tensor([0, *id_counts[:-1]]).cumsum(0))
+        self.register_buffer("centre", torch.zeros(len(NUMBER_NAMES)))
+        self.register_buffer("spread", torch.ones(len(NUMBER_NAMES)))
         self.embedding = nn.Embedding(sum(id_counts), WIDTH)
         nn.init.normal_(self.embedding.weight, std=0.05)
         self.numbers = nn.Linear(len(NUMBER_NAMES), WIDTH)
@@ -33,14 +37,16 @@ class DoubleLstm(nn.Module):
         self.hidden = nn.Linear(3 * WIDTH, HEAD_WIDTH)
         self.logits = nn.Linear(HEAD_WIDTH, LOGITS)
 
-    def forward(self, features: Features, at: Tensor) -> Tensor:
-        """LOGITS for the rows `at`."""
+    def forward(self, features: Features, at: Tensor, keep: Tensor | None = None) -> Tensor:
+        """LOGITS for the rows `at`. In training, `keep` is a dropout mask for each session."""
         ids = features.ids + self.first_ids
         if torch.jit.is_tracing():  # type: ignore[attr-defined]
             embedded = self.embedding(ids).sum(1)
         else:
             embedded = nn.functional.embedding_bag(ids, self.embedding.weight, mode="sum")
-        rows = self.numbers(features.numbers) + embedded
+        rows = self.numbers((features.numbers - self.centre) / self.spread) + embedded
+        if keep is not None:
+            rows = rows * keep.index_select(0, features.session)
         states = self.events(rows, features.new_session)
         starts = features.session_starts
         # A session ends on the row before the next begins; the last, which none reads, at row 0.

@@ -17,9 +17,11 @@ HISTORY_LOST = 0.25  # as on launch day, when no browser has any
 FIELD_LOST = 0.15
 PAGE_UNKNOWN = 0.1
 START_LOST = 0.3
+MINOR_KINDS_LOST = 0.15
 PAGE_FIRED_TWICE = 0.1  # of visitors, on every page
 
 _OPTIONAL = (*CONTEXT_FIELDS, "value", "visit_number")
+_MINOR_KINDS = [RANK[kind] for kind in ("list_view", "list_click", "cart_view", "shipping")]
 _SESSION_FLAGS = [COLUMN["new_visitor"], COLUMN["new_session"]]
 
 
@@ -75,7 +77,9 @@ def _damaged(examples: Examples, rng: np.random.Generator) -> Examples:
     is_spare[:-1] &= (kind[1:] == RANK["page_view"]) & (examples.column("new_session")[1:] == 0)
     spare = np.flatnonzero(is_spare)[:, None]
     examples.events[spare + 1, _SESSION_FLAGS] = examples.events[spare, _SESSION_FLAGS]
-    rows = np.repeat(np.arange(len(examples)), copies - is_spare)
-    examples = replace(examples, weight=(examples.weight / copies).astype(np.float32))[rows]
+    is_minor = np.isin(kind, _MINOR_KINDS) & (examples.column("new_session") == 0)
+    copies -= is_spare | (is_minor & some_visitors(MINOR_KINDS_LOST))
+    rows = np.repeat(np.arange(len(examples)), copies)
+    examples = replace(examples, weight=(examples.weight / copies.clip(1)).astype(np.float32))[rows]
     examples.events[np.flatnonzero(np.diff(rows) == 0)[:, None] + 1, _SESSION_FLAGS] = 0
     return examples

@@ -23,12 +23,13 @@ def score_shard(
     """Scores from `start` on: of each event, or of each visitor's last."""
     events = shard.events(MODEL_FIELDS)
     wanted = pl.lit(True) if start is None else pl.col("time") >= start
-    if not every_event:
-        events = events.with_row_index("row")
-        active = events.filter(pl.col("kind") != "session_end")
-        last = active.filter(pl.col("visitor_id").is_last_distinct())
-        wanted &= pl.col("row").is_in(last["row"].implode())
-    return score_events(Scorer(bundle), events, wanted)
+    if every_event:
+        return score_events(Scorer(bundle), events, wanted)
+    is_active = pl.col("kind") != "session_end"
+    is_last = is_active & pl.when(is_active).then("visitor_id").is_last_distinct()
+    orders = events.filter(kind="purchase").group_by("visitor_id").agg(last_purchase=pl.max("time"))
+    scores = score_events(Scorer(bundle), events, wanted & is_last)
+    return scores.join(orders, on="visitor_id", how="left", maintain_order="left")
 
 
 def score_events(
@@ -60,7 +61,9 @@ def score_events(
 
     at, places = np.unique(np.append(-1, rows["source"].to_numpy()), return_inverse=True)
     encoded = encode_events(events.filter(is_read), scorer.encoder)
-    scores = np.vstack([np.float32([info.prior]), *_run(scorer, encoded, at[1:])])[places[1:]]
+    scores = np.vstack([np.float32([info.prior]), *run_in_parts(scorer, encoded, at[1:])])[
+        places[1:]
+    ]
     p_purchase = pl.col("p_purchase")
     band = (
         pl.when(pl.col("row") >= pl.col("bought_row"))
@@ -75,7 +78,7 @@ def score_events(
     return table.select(*SESSION, "time", "kind", OUTPUTS[0], band.alias("band"), *OUTPUTS[1:])
 
 
-def _run(
+def run_in_parts(
     scorer: Scorer, events: NDArray[np.int64], at: NDArray[np.int64]
 ) -> list[NDArray[np.float32]]:
     starts = np.append(np.flatnonzero(events[:, COLUMN["new_visitor"]]), len(events))

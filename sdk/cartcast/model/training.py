@@ -1,15 +1,13 @@
-"""`train`: from a shop's events to a checked, exported model version."""
+"""From a shop's events to a checked, exported model."""
 
 import hashlib
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pkgutil import resolve_name
-from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import average_precision_score, roc_auc_score
 
 from cartcast.model.examples import NOT_KNOWN, Examples, read_examples
 from cartcast.model.recipe import Fitted, TrainingData, predict
@@ -24,21 +22,20 @@ RECIPES = {
     "default": "cartcast.model.default:fit_blend",
     "lstm": "cartcast.model.default:fit_lstm",
     "paper": "cartcast.paper.recipe:fit_paper",
+    "paper-standard": "cartcast.paper.recipe:fit_paper_standard",
+    "paper-decay": "cartcast.paper.recipe:fit_paper_decay",
+    "paper-decay-standard": "cartcast.paper.recipe:fit_paper_decay_standard",
 }
 HIGH_SHARE, MEDIUM_SHARE = 0.05, 0.15
 
 
-def train_model(
-    shards: list[Shard], *, until: datetime | None, model: str, seed: int, workers: Workers
-) -> Bundle:
-    """Learn from the events before `until`. Nothing is stored."""
+def recipe_of(model: str, seed: int) -> Callable[[TrainingData, int], Fitted]:
     if model not in RECIPES:
         raise InputError(f"There is no model {model!r}. Choose from {', '.join(RECIPES)}.")
     if not 0 <= seed < 2**31:
         raise InputError(f"The seed {seed} is out of range. Choose one from 0 to 2147483647.")
-    data = read_training_data(shards, until, workers)
     recipe: Callable[[TrainingData, int], Fitted] = resolve_name(RECIPES[model])
-    return to_bundle(recipe(data, seed), data, shards[0], model=model, seed=seed)
+    return recipe
 
 
 def read_training_data(
@@ -80,7 +77,9 @@ def to_bundle(fitted: Fitted, data: TrainingData, shard: Shard, *, model: str, s
         high_from=float(high),
         medium_from=float(medium),
         settings=fitted.settings,
-        validation=_quality(scores[:, 0], known, data.validation_start()),
+        validation={
+            "from": datetime.fromtimestamp(data.validation_start() // 10**6, UTC).isoformat()
+        },
     )
     digest = hashlib.sha256(graph + msgspec.json.encode(info)).hexdigest()
     return Bundle(msgspec.structs.replace(info, version=f"{info.last_day}-{digest[:8]}"), graph)
@@ -94,22 +93,3 @@ def _samples(examples: Examples) -> list[NDArray[np.int64]]:
         examples.events[start : start + n]
         for start, n in ((0, 1), (0, 2), (0, 17), (longest, 3000), (0, 500))
     ]
-
-
-def _quality(p_purchase: NDArray[np.float32], known: Examples, start: int) -> dict[str, Any]:
-    """Each session counts once, spread evenly over its events."""
-    buys = known.label("purchase") == 1
-    run = (known.position == 1).cumsum()
-    weight = known.weight / np.bincount(run)[run]
-    has_both = 0 < buys.sum() < len(buys)
-    return {
-        "from": datetime.fromtimestamp(start // 1_000_000, UTC).isoformat(),
-        "buying_sessions": round(float(weight[buys].sum())),
-        "purchase_rate": round(float(np.average(buys, weights=weight)), 5),
-        "mean_score": round(float(np.average(p_purchase, weights=weight)), 5),
-        **{
-            name: round(float(measure(buys, p_purchase, sample_weight=weight)), 4)
-            for name, measure in (("auc", roc_auc_score), ("pr_auc", average_precision_score))
-            if has_both
-        },
-    }

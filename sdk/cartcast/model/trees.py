@@ -28,7 +28,7 @@ SETTINGS = {
     "verbose": -1,
 }
 ROUNDS = 160
-DRAWS = 1
+DRAWS = 2
 # An id's rate is drawn toward the shop's as if it had this many more purchases' worth of events.
 _PRIOR_PURCHASES = 20
 

@@ -26,6 +26,9 @@ class Versions:
 
     folder: Path
 
+    def __str__(self) -> str:
+        return ", ".join(self.names()) or "none"
+
     def names(self) -> list[str]:
         return sorted(path.name for path in self.folder.glob("[!.]*") if path.is_dir())
 
@@ -53,8 +56,8 @@ class Versions:
                     f"{self.folder.parent} has no model yet. Run `cartcast train` first."
                 )
             version = history[-1]
-        if version not in (names := self.names()):
-            raise InputError(f"There is no model version {version!r}. The shop has: {names}.")
+        if version not in self.names():
+            raise InputError(f"There is no model version {version!r}. The shop has: {self}.")
         return read_bundle(self.folder / version)
 
     def save(self, bundle: Bundle) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, date, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
@@ -104,12 +105,20 @@ class Data(ShopFolder):
     @contextmanager
     def _loading(self, dask: str | None) -> "Iterator[Load]":
         from cartcast.loading import Load
+        from cartcast.store.admission import Admission, read_erased
 
         with self.locked():
+            admission = Admission(read_erased(self.path), self._first_kept_day())
             try:
-                yield Load(self.store, Workers(dask))
+                load = Load(self.store, Workers(dask), admission)
+                load.drop_expired_days()
+                yield load
             finally:
                 self.store.vacuum()
+
+    def _first_kept_day(self) -> date | None:
+        days = self.config.retention_days
+        return None if days is None else datetime.now(UTC).date() - timedelta(days=days)
 
     def _parts(self, inputs: Any) -> "list[Part]":
         import polars as pl

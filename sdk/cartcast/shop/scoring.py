@@ -63,7 +63,7 @@ class Scoring(ShopFolder):
         score = partial(score_shard, bundle, start=start, every_event=every_event)
         parts = Workers(dask).map(score, self.shards(), "Scoring")
         if not every_event:
-            parts = iter([rank_visitors(pl.concat(parts), bundle.info)])
+            parts = iter([rank_visitors(pl.concat(parts))])
         return pl.concat(parts) if out is None else write_table(parts, out)
 
     def scorer(self, version: str | None = None) -> "Scorer":

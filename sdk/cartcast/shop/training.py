@@ -1,35 +1,24 @@
-"""Training model versions."""
+"""Training model versions, and choosing the live one."""
 
-from datetime import date
-from typing import Any
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from cartcast.days import Day, day_start
 from cartcast.shop.folder import ShopFolder
 from cartcast.workers import Workers
+from cartcast_core.errors import InputError
+
+if TYPE_CHECKING:
+    from cartcast.fleet.retraining import TrainSummary
 
 
-class TrainSummary(msgspec.Struct, frozen=True):
-    version: str
-    model: str
-    first_day: date
-    last_day: date
-    sessions: int
-    buying_sessions: int
-    validation: dict[str, Any]
+class Rollback(msgspec.Struct, frozen=True):
+    live: str
+    was: str
 
     def __str__(self) -> str:
-        lines = [
-            f"Trained {self.version} ({self.model}) on {self.sessions:,} sessions, "
-            f"{self.buying_sessions:,} with a purchase, from {self.first_day} to {self.last_day}."
-        ]
-        if "auc" in self.validation:
-            lines.append(
-                f"On its last days, held out: AUC {self.validation['auc']:.3f}, "
-                f"PR-AUC {self.validation['pr_auc']:.3f}."
-            )
-        return "\n".join(lines)
+        return f"{self.live} is live, in place of {self.was}. Package and deploy it to serve it."
 
 
 class Training(ShopFolder):
@@ -39,22 +28,33 @@ class Training(ShopFolder):
         until: Day | None = None,
         model: str = "default",
         seed: int = 0,
+        force: bool = False,
         dask: str | None = None,
-    ) -> TrainSummary:
-        """Train a model version and make it the live one. A killed run changes nothing.
+    ) -> "TrainSummary":
+        """Train a model version. It goes live unless unseen days show it worse than the live one.
+
+        A killed run changes nothing.
 
         Args:
             until: Learn only from events before this day.
             model: `default`, `lstm` (the same without trees) or `paper`.
             seed: The same events and seed give the same model.
+            force: Make it live whatever the comparison says.
             dask: The address of a Dask scheduler to prepare the events on.
         """
-        end = day_start(until, self.config.timezone) if until else None
-        shards = self.shards()
-        from cartcast.model.training import train_model
+        from cartcast.fleet.retraining import train
 
-        bundle = train_model(shards, until=end, model=model, seed=seed, workers=Workers(dask))
+        end = day_start(until, self.config.timezone) if until else None
+        return train(self, until=end, model=model, seed=seed, force=force, workers=Workers(dask))
+
+    def rollback(self, *, to: str | None = None) -> Rollback:
+        """Make the version before the live one live again, or the version `to`."""
         with self.locked():
-            self.versions.save(bundle)
-            self.versions.promote(bundle.info.version)
-        return msgspec.convert(bundle.info, TrainSummary, from_attributes=True)
+            history = self.versions.live_history()
+            if to is None and len(history) < 2:
+                raise InputError(f"No version was live before. The shop has: {self.versions}.")
+            live = self.versions.read(to or history[-2]).info.version
+            # Versions that were rolled back leave the history, so that a second step goes further.
+            before = history[: history.index(live)] if live in history else history
+            self.versions.set_live_history([*before, live])
+        return Rollback(live, history[-1] if history else "none")

@@ -11,7 +11,7 @@ import polars as pl
 
 from cartcast.config import Filters, ShopConfig
 from cartcast_connectors.own_schema import CONNECTOR as OWN_SCHEMA
-from cartcast_core.event import KINDS, SESSION_TIMEOUT, TIE_BREAKERS
+from cartcast_core.event import KINDS, OWN_RECORD, SESSION_TIMEOUT, TIE_BREAKERS
 from cartcast_core.funnel import Rule, wildcard_regex
 
 NEEDED = ("visitor_id", "time", "kind", *TIE_BREAKERS, "browser", "source", "user_id", "connector")
@@ -58,9 +58,11 @@ def _in_order(events: pl.DataFrame) -> pl.DataFrame:
 def _with_kinds(rows: pl.DataFrame, config: ShopConfig) -> pl.DataFrame:
     # Whoever wrote an event table chose its kinds, so only the shop's own rules overrule them.
     defaults = config.rules[len(config.funnel) :]
+    is_ours = pl.any_horizontal(pl.col("name", "event_action").str.starts_with(OWN_RECORD))
+    is_open = ~_IS_END & ~is_ours.fill_null(False)
     kind = pl.coalesce(
-        *_kinds_by(config.funnel, rows, ~_IS_END),
-        *_kinds_by(defaults, rows, ~_IS_END & (pl.col("connector") != OWN_SCHEMA)),
+        *_kinds_by(config.funnel, rows, is_open),
+        *_kinds_by(defaults, rows, is_open & (pl.col("connector") != OWN_SCHEMA)),
         "kind",
     )
     return rows.with_columns(kind=kind.cast(_KIND))

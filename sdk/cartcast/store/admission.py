@@ -1,0 +1,70 @@
+"""What may not enter the store: erased visitors, and days past the retention period."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass, replace
+from datetime import date
+from pathlib import Path
+
+import msgspec
+import polars as pl
+
+from cartcast.output import replacing
+from cartcast_connectors.rows import Batch
+from cartcast_core.errors import InputError
+
+FORMAT = 1
+ERASED_FILE = "erased.json"
+
+
+class Erased(msgspec.Struct):
+    """Keyed hashes of erased ids. Each shop has its own key, so no two lists can be linked."""
+
+    format: int = FORMAT
+    key: bytes = msgspec.field(default_factory=lambda: secrets.token_bytes(32))
+    hashes: set[str] = set()
+
+    def hash(self, visitor_id: str) -> str:
+        return hashlib.blake2b(visitor_id.encode(), key=self.key, digest_size=16).hexdigest()
+
+
+def read_erased(folder: Path) -> Erased:
+    file = folder / ERASED_FILE
+    if not file.exists():
+        return Erased()
+    try:
+        erased = msgspec.json.decode(file.read_bytes(), type=Erased)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{file} is damaged ({error}). Restore it from a backup.") from None
+    if erased.format != FORMAT:
+        raise InputError(f"{file} has format {erased.format}. Upgrade cartcast.")
+    return erased
+
+
+def remember_erased(folder: Path, visitor_id: str) -> None:
+    erased = read_erased(folder)
+    erased.hashes.add(erased.hash(visitor_id))
+    with replacing(folder / ERASED_FILE) as draft:
+        draft.write_bytes(msgspec.json.encode(erased, order="deterministic"))
+
+
+@dataclass(frozen=True)
+class Admission:
+    erased: Erased
+    first_day: date | None = None
+
+    def admit(self, batch: Batch) -> Batch:
+        if self.first_day:
+            batch = _without(batch, batch.rows["day"] < self.first_day, "past the retention period")
+        if self.erased.hashes:
+            ids = batch.rows["visitor_id"]
+            gone = [one for one in ids.unique() if self.erased.hash(one) in self.erased.hashes]
+            batch = _without(batch, ids.is_in(gone), "erased visitor")
+        return batch
+
+
+def _without(batch: Batch, is_out: pl.Series, reason: str) -> Batch:
+    if not is_out.any():
+        return batch
+    left_out = {**batch.left_out, reason: int(is_out.sum())}
+    return replace(batch, rows=batch.rows.filter(~is_out), left_out=left_out)
