@@ -4,13 +4,12 @@ import re
 from collections.abc import Sequence
 from datetime import date, datetime
 from functools import cache, partial
-from pkgutil import resolve_name
 
 import polars as pl
 
 from cartcast.days import day_start
 from cartcast.model.labels import Coverage
-from cartcast.model.training import RECIPES, read_training_data, to_bundle
+from cartcast.model.training import RECIPES, read_training_data, recipe_of, to_bundle
 from cartcast.model.versions import Versions
 from cartcast.paper.classifiers import SESSION_MODELS
 from cartcast.paper.sessions import read_sessions
@@ -65,7 +64,7 @@ def event_models(
     for name in filter(RECIPES.__contains__, names):
         try:
             bundles[name] = unseen.get(name) or to_bundle(
-                resolve_name(RECIPES[name])(data(), SEED), data(), shards[0], model=name, seed=SEED
+                recipe_of(name, SEED)(data(), SEED), data(), shards[0], model=name, seed=SEED
             )
         except CartcastError as error:
             failures[name] = error

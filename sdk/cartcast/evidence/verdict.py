@@ -46,8 +46,9 @@ def verdict(
         reasons.append(f"{expected}, and there were {moment.buyers:,}{advice}")
     if subject.name == "default":
         reasons.append(
-            f"On launch day, when no browser holds any earlier session, the "
-            f"{subject.auc.value:.0%} is {by_name[LAUNCH_DAY].auc.value:.0%}."
+            "On launch day no browser holds any earlier session yet. Without them it ranks the "
+            f"buyer higher {by_name[LAUNCH_DAY].auc.value:.0%} of the time, against "
+            f"{subject.auc.value:.0%} with them."
         )
     rivals = [m for m in models if m.name not in (RULE, LAUNCH_DAY, subject.name)]
     reasons += _better_rivals(subject, rivals, moments)

@@ -110,7 +110,7 @@ def _axes(across: str, up: str) -> Axes:
 
 def _in_percent(axes: Axes, legend_at: str) -> Axes:
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     axes.legend(loc=legend_at)  # type: ignore[call-overload]
     return axes
