@@ -75,7 +75,7 @@ function ask() {
   isAsking = isScoreDue = false;
   if (!isAllowed() || !state) return;
   var offersSeen = JSON.stringify(state.offers);
-  var events = state.events.map(function (stored) {
+  var events = recentEvents().map(function (stored) {
     var event = assign(assign({ session_id: null, visit_number: null }, traits()), stored);
     event._id = event._unsure = undefined;
     return event;
@@ -87,14 +87,18 @@ function ask() {
     load();
     // A history that the function refuses would otherwise be refused for ever.
     if (http.status == 400) state.events = ownEvents = [];
-    var trueTime = reply.band && Date.parse(http.getResponseHeader("date"));
-    if (trueTime && setClock(trueTime)) isScoreDue = true;
+    // Another tab may have made this offer meanwhile.
+    var isOfferFresh = offersSeen == JSON.stringify(state.offers);
+    if (reply.band) {
+      if (setClock(Date.parse(http.getResponseHeader("date")))) isScoreDue = true;
+      dropExpired();
+    }
     save();
     // A reply that later events have overtaken could make an offer in the middle of a payment.
     isScoreDue = isScoreDue || noticed.length > 0;
     if (isScoreDue) return update();
-    // So could another tab have made this offer meanwhile. Without storage, no cap would hold.
-    var offer = isSaved && offersSeen == JSON.stringify(state.offers) && reply.offer;
+    // Without storage, no frequency cap would hold.
+    var offer = isSaved && isOfferFresh && reply.offer;
     delete reply.offer;
     if (state.preview) return preview(reply);
     if (offer) {

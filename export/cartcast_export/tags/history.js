@@ -28,12 +28,19 @@ function now() {
   return Date.now() + state.skew;
 }
 
+var readStored = quiet(function () {
+  var stored = JSON.parse(storedText());
+  var isWhole = stored.events.every(function (event) {
+    return event.time;
+  });
+  return stored.format == FORMAT && stored.offers && isWhole && stored;
+});
+
 function load() {
-  var stored = quiet(JSON.parse)(storedText());
   // What could not be saved lives on in this page.
   if (state && !isSaved) return;
-  if (stored && stored.format == FORMAT && Array.isArray(stored.events)) state = stored;
-  else reset();
+  state = readStored();
+  if (!state) reset();
   var ids = state.events.map(function (event) {
     return event._id;
   });
@@ -66,18 +73,30 @@ function append(event) {
   ownEvents = ownEvents.concat(event).slice(-20);
 }
 
+function isRecent(time) {
+  return time > now() - config.keepMs;
+}
+
+function recentEvents() {
+  return state.events.filter(function (event) {
+    return isRecent(event.time);
+  });
+}
+
+// Only once a reply has confirmed the clock: a wrong one would make everything seem old.
+function dropExpired() {
+  state.events = recentEvents();
+  Object.keys(state.offers).forEach(function (name) {
+    if (!isRecent(lastOf(state.offers[name]))) delete state.offers[name];
+  });
+}
+
 function save() {
   state.events = state.events
-    .filter(function (event) {
-      return event.time > now() - config.keepMs;
-    })
     .sort(function (one, other) {
       return one.time - other.time;
     })
     .slice(-config.keepEvents);
-  Object.keys(state.offers).forEach(function (name) {
-    if (lastOf(state.offers[name]) < now() - config.keepMs) delete state.offers[name];
-  });
   // A full localStorage leaves sessionStorage, which has a quota of its own.
   var text = JSON.stringify(state);
   isSaved = useStorage("local", "set", text);
@@ -96,6 +115,14 @@ function forget() {
 function setClock(trueTime) {
   var error = trueTime - now();
   var isWrong = Math.abs(error) > 60000;
+  var lastSure = 0;
+  var firstUnsure = Infinity;
+  state.events.forEach(function (event) {
+    if (event._unsure) firstUnsure = Math.min(firstUnsure, event.time);
+    else lastSure = event.time;
+  });
+  // The true time is known only to a second or so, which must not change the order of events.
+  error += Math.min(Math.max(lastSure + 1 - firstUnsure - error, 0), 3000);
   if (isWrong) state.skew += error;
   state.events.forEach(function (event) {
     if (isWrong && event._unsure) event.time += error;
