@@ -79,7 +79,9 @@ def test_ordered_rules_equal_brute_force(baskets, support, confidence):
         for b in range(7)
         for a in subsets({*range(7)} - {b})
     ]
-    found = cartcast.rules(baskets, find="ordered", min_support=support, min_confidence=confidence)
+    found = cartcast.rules(
+        baskets, find="ordered", max_length=7, min_support=support, min_confidence=confidence
+    )
     assert keyed(found) == brute_force(baskets, support, confidence, candidates)
 
 

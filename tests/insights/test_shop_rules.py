@@ -21,6 +21,7 @@ def test_baskets_by_session_visitor_and_kind(shop):
     shop.load(
         frame(
             event(0, "product_view", product_id="tea", category="drinks"),
+            event(5, "add_to_cart", products="a|b|c|d", categories="a|b|c|d"),
             event(9, "purchase", products="cup|pot", categories="china|china"),
             event(9000, "product_view", session_id="later", product_id="jam"),
         )

@@ -14,12 +14,12 @@ from cartcast_core.errors import InputError
 
 PURCHASE = "purchase"
 
-# Support and confidence by default. Few visits end in a purchase, so its rules are rare ones.
+# Support, confidence and length by default. Few visits end in a purchase, so its rules are rare.
 _DEFAULTS = {
-    "rules": (0.01, 0.5),
-    "itemsets": (0.01, 0.0),
-    "ordered": (0.01, 0.2),
-    "purchase": (0.0005, 0.0),
+    "rules": (0.01, 0.5, None),
+    "itemsets": (0.01, 0.0, None),
+    "ordered": (0.01, 0.2, 2),
+    "purchase": (0.0005, 0.0, 3),
 }
 
 
@@ -48,7 +48,7 @@ class Search:
             raise InputError(f"--min-confidence {confidence:g} is no share. For 60%, write 0.6.")
         if max_length is not None and max_length < (least := 1 if find == "itemsets" else 2):
             raise InputError(f"--max-length {max_length} leaves nothing. Use {least} or more.")
-        return Search(find, support, confidence, max_length)
+        return Search(find, support, confidence, max_length or _DEFAULTS[find][2])
 
 
 def check_choice(option: str, value: str, choices: Collection[str]) -> None:

@@ -1,12 +1,11 @@
 """Basket files and frames: one basket a line, an id and an item a line, or a column per item."""
 
-import csv
-import io
 import re
 from pathlib import Path
 
 import polars as pl
 
+from cartcast.insights.basket_text import filled, split_lines
 from cartcast.insights.baskets import Baskets, from_pairs
 from cartcast_connectors.files import reading
 from cartcast_connectors.tables import column_key, read_table
@@ -14,7 +13,6 @@ from cartcast_core.errors import InputError
 
 FORMS = ("lines", "pairs")
 
-_SEPARATORS = "\t;,|"
 _HEADER_WITHIN = 10
 # Column names, best first.
 _ID_NAMES = [
@@ -63,9 +61,7 @@ def read_baskets(path: Path, form: str | None, columns: Columns) -> Baskets:
             return from_frame(read_table(file), form, columns)
         if file.form != "text":
             raise InputError(f"it is {file.form.upper()}. Save the baskets as CSV or Parquet.")
-        text = re.sub(r"\r\n?", "\n", file.read_text()).replace("\xa0", " ").strip("\ufeff\n")
-        separator = _separator(text[:200_000])
-        rows = _cells(_below_the_title(text, separator), separator)
+        rows, separator = split_lines(file.read_text())
         if rows.is_empty():
             raise InputError("it is empty. Write one basket a line, or an id and an item a line.")
         if form != "lines" and (table := _under_a_header(rows, columns)) is not None:
@@ -126,48 +122,6 @@ def _as_rows(table: pl.DataFrame) -> pl.Series:
     return table.select(pl.concat_list(pl.all().cast(pl.String).fill_null(""))).to_series()
 
 
-def _separator(sample: str) -> str | None:
-    """The mark that most lines hold; None where white space parts the items."""
-    lines = [line.strip(" ") for line in sample.split("\n")]
-    holding = {mark: sum(mark in line for line in lines) for mark in _SEPARATORS}
-    mark = max(holding, key=holding.__getitem__)
-    only_spaces = sum(" " in line and mark not in line for line in lines)
-    return mark if holding[mark] > max(only_spaces / 4, only_spaces > 1) else None
-
-
-def _below_the_title(text: str, separator: str | None) -> str:
-    """A title is a line or two of one cell each, set off by the file's only blank line."""
-    padding = f"[ {re.escape(separator or '')}]*"
-    title, *below = re.split(f"\n(?:{padding}\n)+", text, maxsplit=2)
-    if len(below) != 1 or title.count("\n") > 1 or not re.search(r"[^\W\d]", title):
-        return text
-    cells = _cells(title, separator)
-    items = _cells(below[0][:200_000].rpartition("\n")[0], separator).explode().replace("", None)
-    is_basket = cells.explode().is_in(items.implode()).any()
-    return text if is_basket or (separator and _filled(cells).max() != 1) else below[0]
-
-
-def _cells(text: str, separator: str | None) -> pl.Series:
-    """Each line that is not blank or a comment, as a list of trimmed cells."""
-    if '"' in text:
-        reader = csv.reader(
-            io.StringIO(text), delimiter=separator or " ", skipinitialspace=True, strict=True
-        )
-        try:
-            lines = ["\x1f".join(row if separator else filter(None, row)) for row in reader]
-        except csv.Error as error:
-            raise InputError(
-                f"line {reader.line_num} has a stray quote ({error}). Double each quote in a cell."
-            ) from None
-        rows = pl.Series(lines, dtype=pl.String).str.split("\x1f")
-    else:
-        whole = pl.Series([text]).str.split("\n").explode()
-        rows = whole.str.split(separator) if separator else whole.str.extract_all(r"\S+")
-    rows = rows.list.eval(pl.element().str.strip_chars())
-    line = rows.list.join(" ").str.strip_chars()
-    return rows.filter((line != "") & ~line.str.contains(r"^(# |#$|sep=|```)")).alias("cells")
-
-
 def _id_and_item(header: list[str], given: Columns) -> Columns:
     names = {column_key(name): name for name in header}
     ids, items = (
@@ -190,7 +144,7 @@ def _under_a_header(rows: pl.Series, columns: Columns) -> pl.DataFrame | None:
         # "cart,page" may as well be a basket, but then those words come again.
         if not any(columns) and body.head(1000).explode().is_in([n for n in header if n]).any():
             return None
-        if (wide := _filled(body) > len(header)).any():
+        if (wide := filled(body) > len(header)).any():
             raise InputError(
                 f"the row {' '.join(body.filter(wide)[0])[:80]!r} has more cells than the header. "
                 "Put quotes around items that hold the separator, or pass --form lines."
@@ -228,10 +182,6 @@ def _marked_columns(table: pl.DataFrame) -> pl.Series | None:
     return marks.select(pl.concat_list(held)).to_series()
 
 
-def _filled(rows: pl.Series) -> pl.Series:
-    return rows.list.len() - rows.list.count_matches("")
-
-
 def _form(rows: pl.Series) -> str:
     """Ids show themselves: they hold a digit, come again, and are not also items."""
     rows = _without_titles(rows)
@@ -240,7 +190,7 @@ def _form(rows: pl.Series) -> str:
     has_digits = _share(ids.str.contains(r"\d")) > 0.9
     also_items = _share(ids.is_in(others.explode().unique().implode())) > 0.5
     runs = first.rle().len()
-    widths = _filled(rows)
+    widths = filled(rows)
     if len(rows) > 1 and widths.max() == 2 and _share(widths == 2) > 0.8:
         # No basket lists an item twice, but basket 3 may well hold item 3.
         is_own_item = runs == len(ids) and (first == others.list.first()).any()

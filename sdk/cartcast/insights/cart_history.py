@@ -10,16 +10,15 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from cartcast.insights.shop_baskets import LISTED_ITEMS
 from cartcast_connectors.rows import UTC_TIME
 from cartcast_core.event import LIST_SEPARATOR
 
 _LIFETIME_US = timedelta(days=30) // timedelta(microseconds=1)
 _HALF_A_CENT = 0.005
 
-# Some tags send the whole list on show with each addition. Their sum is not the cart's value.
-_LISTED_ITEMS = 4
 _ENOUGH_ADDITIONS = 20
-# Such lists also carry absurd quantities, so an estimate stops at this many usual prices.
+# Lists sent with additions carry absurd quantities, so an estimate stops at this many usual prices.
 _DEAREST = 10
 
 _TIMES = ("left_at", "last_seen", "back_at", "bought_at")
@@ -140,7 +139,7 @@ def _without_shown_lists(events: pl.DataFrame) -> pl.DataFrame:
     listed = pl.col("products").list.len()
     is_addition = pl.col("kind").eq_missing("add_to_cart")
     usual = listed.filter(is_addition).median().fill_null(0)
-    sends_lists = (usual >= _LISTED_ITEMS) & (is_addition.sum() >= _ENOUGH_ADDITIONS)
+    sends_lists = (usual >= LISTED_ITEMS) & (is_addition.sum() >= _ENOUGH_ADDITIONS)
     is_list = sends_lists & is_addition & (listed > 1)
     price = pl.col("value") / listed
     ceiling = _DEAREST * price.filter(is_list).median()

@@ -19,6 +19,8 @@ ITEM_COLUMNS = {
     "products": ("product_id", "products"),
     "categories": ("category", "categories"),
 }
+# Some tags send the whole list on show with each addition. One this long is taken for such a list.
+LISTED_ITEMS = 4
 _KEYS = {"session": SESSION, "visitor": ["visitor_id"]}
 _FUNNEL_KINDS = ("cart_view", "checkout", "shipping", "payment", "purchase")
 
@@ -61,7 +63,12 @@ class Recipe:
             basket=pl.min("basket").over(_KEYS[self.per]).cast(pl.Int64),
             item=pl.col("page") if self.over == "pages" else listed(*columns),
         )
-        counts = pl.col("kind").is_in(self.kinds) if self.kinds else pl.col("kind") != "list_view"
+        counts = pl.col("kind").is_in(self.kinds) if self.kinds else pl.lit(True)
+        if self.over != "pages" and not self.kinds:
+            is_long = pl.col("item").list.len() >= LISTED_ITEMS
+            counts &= (pl.col("kind") != "list_view") & ~(
+                is_long & (pl.col("kind") == "add_to_cart")
+            )
         if self.to_purchase:
             counts &= _before_purchase("basket")
             if self.over != "pages" and not self.kinds:
