@@ -210,3 +210,13 @@ def test_before_any_record_there_is_a_plan_for_eight_weeks(copied):
     assert found.plan.together.visitors == pytest.approx(2500 / 28 * 49, rel=0.05)
     assert 0.1 < found.plan.together.smallest_lift < 1
     assert "smallest lift" in str(found)
+
+
+def test_an_offer_that_nobody_would_meet_can_show_nothing(copied):
+    configure(copied, '[experiment]\nmargin = 0.4\n[[offers]]\nname = "rare"\nmin_p_purchase = 1')
+    (planned,) = copied.experiment().plan.offers
+    assert (planned.reach.visitors, planned.reach.smallest_lift, planned.thresholds) == (
+        0,
+        None,
+        [],
+    )

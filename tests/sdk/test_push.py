@@ -97,11 +97,11 @@ def test_audience_bands_are_about_the_days_after_the_visit(trained, simulated):
     week_ago = simulated["time"].max() - timedelta(days=7)
     buyers = set(simulated.filter(pl.col("time") > week_ago, kind="purchase")["visitor_id"])
     assert set(audience.filter(band="bought")["visitor_id"]) == buyers
-    assert audience.height == 2500
+    assert audience.height == simulated["visitor_id"].n_unique()
     assert audience["band"].unique(maintain_order=True).to_list()[::4] == ["high", "bought"]
     assert audience.filter(pl.col("last_seen") < week_ago)["band"].unique().to_list() == ["lapsed"]
-    ranked = audience.drop_nulls()
-    assert ranked["p_return_purchase"].is_sorted(descending=True)
+    ranked = audience.filter(pl.col("band").is_in(["high", "medium", "low"]))
+    assert ranked["p_purchase_7d"].is_sorted(descending=True)
     assert (ranked["band"] == "high").mean() == pytest.approx(0.05, abs=0.005)
 
 

@@ -9,10 +9,10 @@ from functools import partial
 
 import polars as pl
 
+from cartcast.model.audience import rank_visitors
 from cartcast.model.labels import WEEK
 from cartcast.model.scoring import score_shard
 from cartcast.shop.folder import ShopFolder
-from cartcast.store.shards import Shard
 from cartcast.workers import Workers
 from cartcast_core.errors import NotEnoughDataError
 
@@ -22,26 +22,21 @@ _HIGH_SHARE, _MEDIUM_SHARE = 0.05, 0.15
 
 
 def build_audience(shop: ShopFolder) -> pl.DataFrame:
-    """`visitor_id`, `band`, `p_return_purchase` and `last_seen`, as of the shop's last event."""
-    bundle, shards = shop.versions.read(), shop.shards()
-    visitors = pl.concat(Workers().map(_last_activity, shards, "Reading events"))
+    """`visitor_id`, `band`, `p_purchase_7d` and `last_seen`, as of the shop's last event."""
+    score = partial(score_shard, shop.versions.read(), start=None, every_event=False)
+    visitors = rank_visitors(pl.concat(Workers().map(score, shop.shards(), "Scoring")))
     if visitors.is_empty():
         raise NotEnoughDataError("The filters in shop.toml leave no events. Loosen them.")
-    end = visitors.select(pl.max("last_seen")).item()
-    score = partial(score_shard, bundle, start=end - WEEK, every_event=False)
-    scores = pl.concat(Workers().map(score, shards, "Scoring"))
-
-    now, in_a_week = pl.col("p_purchase"), pl.col("p_purchase_7d")
-    later = ((in_a_week - now) / (1 - now)).fill_nan(0).clip(0, 1)
-    quiet = timedelta(days=shop.config.experiment.days_after_purchase)
-    has_bought = (pl.col("last_order") > end - quiet) | (pl.col("live_band") == "bought")
-    chance = pl.col("p_return_purchase")
+    end, chance = pl.max("time"), pl.col("p_purchase_7d")
+    quiet = max(WEEK, timedelta(days=shop.config.experiment.days_after_purchase))
+    has_bought = (end - pl.col("last_purchase") < quiet).fill_null(False)
+    ranked = pl.when(~has_bought, end - pl.col("time") <= WEEK).then(chance)
     # Equal chances share a band, so a model that cannot tell visitors apart calls none high.
-    place = chance.rank("max", descending=True) / chance.count()
+    place = ranked.rank("max", descending=True) / ranked.count()
     band = (
-        pl.when("has_bought")
+        pl.when(has_bought)
         .then(pl.lit("bought"))
-        .when(chance.is_null())
+        .when(place.is_null())
         .then(pl.lit(LAPSED))
         .when(place <= _HIGH_SHARE)
         .then(pl.lit("high"))
@@ -49,18 +44,5 @@ def build_audience(shop: ShopFolder) -> pl.DataFrame:
         .then(pl.lit("medium"))
         .otherwise(pl.lit("low"))
     )
-    return (
-        visitors.join(
-            scores.select("visitor_id", later=later, live_band="band"), on="visitor_id", how="left"
-        )
-        .with_columns(has_bought=has_bought.fill_null(False))
-        .with_columns(p_return_purchase=pl.when(~pl.col("has_bought")).then("later"))
-        .select("visitor_id", band.alias("band"), chance, "last_seen")
-        .sort(pl.col("band").cast(_BANDS), -chance, "visitor_id")
-    )
-
-
-def _last_activity(shard: Shard) -> pl.DataFrame:
-    events = shard.events(["visitor_id", "time", "kind"]).filter(pl.col("kind") != "session_end")
-    order_time = pl.when(pl.col("kind") == "purchase").then("time")
-    return events.group_by("visitor_id").agg(last_seen=pl.max("time"), last_order=order_time.max())
+    audience = visitors.select("visitor_id", band.alias("band"), chance, last_seen="time")
+    return audience.sort(pl.col("band").cast(_BANDS), maintain_order=True)
