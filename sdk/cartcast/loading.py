@@ -56,6 +56,7 @@ class Load:
 
     def commit(self, parts: Sequence[Part], label: str = "Reading files") -> None:
         """Store all of `parts`, or on any failure none."""
+        self.store.create()
         staged = Staged()
         for part in self.workers.map(
             partial(_stage_part, self.store, self.admission), parts, label

@@ -16,7 +16,7 @@ from cartcast.model.features import ID_VOCABULARIES, Featurizer
 from cartcast.model.fitting import fit_epochs, loss_weights
 from cartcast.model.network import DoubleLstm
 from cartcast.model.recipe import Fitted, TrainingData, predict
-from cartcast.model.trees import Trees
+from cartcast.model.trees import fit_trees
 from cartcast.progress import track
 from cartcast_core.encoding import FIRST_ID
 from cartcast_core.event import KINDS
@@ -46,17 +46,17 @@ def _fit(data: TrainingData, seed: int, *, with_trees: bool) -> Fitted:
     validation = data.validation()
 
     def blend(networks: list[DoubleLstm], examples: Examples) -> Blend:
-        trees = Trees(counts, featurize, examples, seed) if with_trees else None
+        trees = fit_trees(counts, featurize, examples, seed) if with_trees else None
         return Blend(featurize, networks, trees)
 
     earlier = data.earlier()
-    with _one_thread_each():
+    with one_thread_each():
         epochs, networks = _best_epoch(
             _epochs(counts, featurize, earlier, seed, TRIAL_NETWORKS), featurize, validation
         )
     held_out = blend(networks, earlier)
     del earlier
-    with _one_thread_each():
+    with one_thread_each():
         refitting = _epochs(counts, featurize, data.examples, seed, NETWORKS)
         for _ in track(range(epochs), "Refitting on all days"):
             networks = next(refitting)
@@ -72,7 +72,7 @@ def _fit(data: TrainingData, seed: int, *, with_trees: bool) -> Fitted:
 
 
 @contextmanager
-def _one_thread_each() -> Iterator[None]:
+def one_thread_each() -> Iterator[None]:
     """The networks are too small to share out, and so come out the same on any number of cores."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)

@@ -136,6 +136,11 @@ class Featurizer(nn.Module):
         )
 
 
+def first_ids(id_counts: Sequence[int]) -> Tensor:
+    """What to add to each column of `Features.ids` so that all can share one table."""
+    return torch.tensor([0, *id_counts[:-1]]).cumsum(0)
+
+
 def _week(utc_offset_h: int) -> Sequence[Sequence[float]]:
     """The clock features of each hour since a Thursday's UTC midnight, as the epoch was."""
     hours = [hour + utc_offset_h for hour in range(7 * 24)]

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from cartcast.model.examples import HEADS
-from cartcast.model.features import NUMBER_NAMES, Features
+from cartcast.model.features import NUMBER_NAMES, Features, first_ids
 from cartcast.model.stream import StreamLstm
 from cartcast_core.bundle import PATHS
 
@@ -26,7 +26,7 @@ class DoubleLstm(nn.Module):
 
     def __init__(self, id_counts: Sequence[int]) -> None:
         super().__init__()
-        self.register_buffer("first_ids", torch.tensor([0, *id_counts[:-1]]).cumsum(0))
+        self.register_buffer("first_ids", first_ids(id_counts))
         self.register_buffer("centre", torch.zeros(len(NUMBER_NAMES)))
         self.register_buffer("spread", torch.ones(len(NUMBER_NAMES)))
         self.embedding = nn.Embedding(sum(id_counts), WIDTH)

@@ -6,10 +6,11 @@ from typing import Any
 import lightgbm
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from cartcast.model.examples import Examples
-from cartcast.model.features import ID_NAMES, NUMBER_NAMES, Features, Featurizer
+from cartcast.model.features import ID_NAMES, NUMBER_NAMES, Features, Featurizer, first_ids
 from cartcast.model.fitting import loss_weights
 from cartcast.model.sampling import batches, draw_epoch
 
@@ -40,24 +41,12 @@ class Trees(nn.Module):
     id_rates: Tensor
 
     def __init__(
-        self, id_counts: Sequence[int], featurize: Featurizer, examples: Examples, seed: int
+        self, booster: lightgbm.Booster, id_counts: Sequence[int], id_rates: NDArray[np.float32]
     ) -> None:
         super().__init__()
-        self.register_buffer("first_ids", torch.tensor([0, *id_counts[:-1]]).cumsum(0))
-        rng = np.random.default_rng(seed)
-        numbers, ids, bought, weight = _table(featurize, examples, rng)
-        ids += self.first_ids.numpy()
-        rate = np.average(bought, weights=weight)
-        expected, seen = (
-            sum(np.bincount(column, amounts, sum(id_counts)) for column in ids.T)
-            for amounts in (weight * rate, weight * bought)
-        )
-        id_rates = np.log((seen + _PRIOR_PURCHASES) / (expected + _PRIOR_PURCHASES))
-        self.register_buffer("id_rates", torch.tensor(id_rates, dtype=torch.float32))
-        inputs = np.hstack([numbers, self.id_rates.numpy()[ids]])
-        data = lightgbm.Dataset(inputs, bought, weight=weight, feature_name=list(INPUT_NAMES))
-        self.booster = lightgbm.train({**SETTINGS, "seed": seed}, data, ROUNDS)
-        self.booster.free_dataset()
+        self.booster = booster
+        self.register_buffer("first_ids", first_ids(id_counts))
+        self.register_buffer("id_rates", torch.tensor(id_rates))
 
     def inputs(self, features: Features, at: Tensor) -> Tensor:
         rates = self.id_rates[features.ids[at] + self.first_ids]
@@ -67,6 +56,24 @@ class Trees(nn.Module):
         """The log-odds of a purchase, as a column."""
         logits: Tensor = _Ensemble.apply(self.inputs(features, at), self.booster)
         return logits
+
+
+def fit_trees(
+    id_counts: Sequence[int], featurize: Featurizer, examples: Examples, seed: int
+) -> Trees:
+    numbers, ids, bought, weight = _table(featurize, examples, np.random.default_rng(seed))
+    ids += first_ids(id_counts).numpy()
+    rate = np.average(bought, weights=weight)
+    expected, seen = (
+        sum(np.bincount(column, amounts, sum(id_counts)) for column in ids.T)
+        for amounts in (weight * rate, weight * bought)
+    )
+    id_rates = np.log((seen + _PRIOR_PURCHASES) / (expected + _PRIOR_PURCHASES), dtype=np.float32)
+    inputs = np.hstack([numbers, id_rates[ids]])
+    del numbers, ids
+    data = lightgbm.Dataset(inputs, bought, weight=weight, feature_name=list(INPUT_NAMES))
+    booster = lightgbm.train({**SETTINGS, "seed": seed}, data, ROUNDS)
+    return Trees(booster.free_dataset(), id_counts, id_rates)
 
 
 def _table(featurize: Featurizer, examples: Examples, rng: np.random.Generator) -> list[np.ndarray]:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cartcast.model.default import _one_thread_each
+from cartcast.model.default import one_thread_each
 from cartcast.model.examples import NOT_KNOWN, Examples
 from cartcast.model.recipe import Fitted, TrainingData
 from cartcast.model.sampling import batches
@@ -44,7 +44,7 @@ def fit_paper(
 ) -> Fitted:
     """Choose the epochs on the validation days, and then refit on all days."""
     epochs = partial(_epochs, data, seed=seed, attribution=attribution, scaling=scaling)
-    with _one_thread_each():
+    with one_thread_each():
         training = epochs(data.earlier())
         held_out = next(training)
         validation = lessons(held_out.read, data.validation(), attribution)

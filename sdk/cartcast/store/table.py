@@ -5,12 +5,12 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
-from pathlib import Path
 from uuid import uuid4
 
 import polars as pl
 from deltalake import DeltaTable, Schema
 from deltalake.exceptions import DeltaError, TableNotFoundError
+from deltalake.fs import DeltaStorageHandler
 from deltalake.transaction import AddAction, RemoveAction
 
 from cartcast_connectors.rows import EVENT_SCHEMA
@@ -79,13 +79,15 @@ class Store:
     def write(self, partition: Partition, rows: pl.DataFrame) -> DataFile:
         """Write rows, sorted by visitor, to a file that no reader sees before `commit`."""
         path = f"connector={partition.connector}/day={partition.day}/{uuid4().hex}.parquet"
-        target = f"{self.uri}/{path}"
-        if "://" not in target:
-            Path(target).parent.mkdir(parents=True, exist_ok=True)
-        rows.select(*EVENT_SCHEMA).write_parquet(
-            target, compression="zstd", compression_level=1, row_group_size=ROW_GROUP
+        rows.select(*EVENT_SCHEMA).lazy().sink_parquet(
+            f"{self.uri}/{path}",
+            compression="zstd",
+            compression_level=1,
+            row_group_size=ROW_GROUP,
+            mkdir=True,
         )
-        return DataFile(partition, path, rows.height, _size(target))
+        (written,) = DeltaStorageHandler(self.uri).get_file_info([path])
+        return DataFile(partition, path, rows.height, written.size)
 
     def commit(self, add: Iterable[DataFile], remove: Iterable[DataFile]) -> None:
         """Swap files in one step. The log gets no statistics, which would hold visitor ids."""
@@ -103,10 +105,14 @@ class Store:
             table = self._open() or self._create()
             table.create_write_transaction(actions, "append", table.schema(), ["connector", "day"])
 
+    def create(self) -> None:
+        """Before the first `write`."""
+        self._open() or self._create()
+
     def vacuum(self) -> None:
         """Delete replaced files, and those that a killed or failed load left behind."""
-        table = self._open() or self._create()
-        table.vacuum(0, dry_run=False, enforce_retention_duration=False, full=True)
+        if table := self._open():
+            table.vacuum(0, dry_run=False, enforce_retention_duration=False, full=True)
 
     def _open(self) -> DeltaTable | None:
         try:
@@ -141,12 +147,3 @@ def _delta_schema() -> str:
         for name, kind in (types | {"connector": "string", "day": "date"}).items()
     ]
     return json.dumps({"type": "struct", "fields": fields})
-
-
-def _size(target: str) -> int:
-    if "://" not in target:
-        return Path(target).stat().st_size
-    from pyarrow.fs import FileSystem
-
-    system, path = FileSystem.from_uri(target)
-    return int(system.get_file_info(path).size)
