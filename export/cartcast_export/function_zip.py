@@ -16,6 +16,7 @@ from cartcast_core.errors import CartcastError
 Cloud = Literal["aws", "gcp"]
 
 PYTHON = "3.13"
+LAMBDA_ZIP_BYTES = 50_000_000
 # Without the newer tags, pip silently settles for an onnxruntime that is years old.
 _PLATFORMS = ("manylinux_2_28_x86_64", "manylinux_2_27_x86_64", "manylinux2014_x86_64")
 # Never loaded when scoring, and a third of the size.
@@ -47,6 +48,11 @@ def write_zip(cloud: Cloud, shop_files: Mapping[str, bytes], out: Path, cache: P
     else:
         entries["requirements.txt"] = requirements
     _add(out, entries, "a" if cloud == "aws" else "w")
+    if cloud == "aws" and (size := out.stat().st_size) > LAMBDA_ZIP_BYTES:
+        raise CartcastError(
+            f"The zip would be {size / 1e6:.0f} MB, and Lambda takes {LAMBDA_ZIP_BYTES / 1e6:.0f}. "
+            "Train a smaller model, or package for gcp."
+        )
 
 
 def _sources() -> dict[str, bytes]:
@@ -80,9 +86,10 @@ def _download(requirements: bytes, scratch: Path) -> dict[str, bytes]:
     command += [f"--dest={scratch}", f"--requirement={scratch / 'requirements.txt'}"]
     pip = subprocess.run(command, capture_output=True, text=True, check=False)
     if pip.returncode:
+        reason = pip.stderr.strip().rpartition("\n")[2]
         raise CartcastError(
             "pip could not download the function's libraries. Check that it reaches a package "
-            f"index, then run again. It said: {pip.stderr.strip().splitlines()[-1:]}"
+            f"index, then run again. It said: {reason}"
         )
     entries: dict[str, bytes] = {}
     for path in scratch.glob("*.whl"):

@@ -132,9 +132,9 @@ def _device(agent: str) -> str | None:
 def _channel(location: str, referrer: str) -> tuple[str | None, str | None]:
     """Source and medium, or None for a step within the shop, which says nothing of them."""
     query = dict(parse_qsl(location.partition("#")[0].partition("?")[2]))
+    if query.keys() & {"gclid", "gbraid", "wbraid"}:
+        return "google", "cpc"
     if "utm_source" in query:
         return query["utm_source"], query.get("utm_medium")
-    if "gclid" in query:
-        return "google", "cpc"
     here, before = (re.findall(HOST, url.lower())[0] for url in (location, referrer))
     return (None, None) if here == before else channel_of(referrer, None)

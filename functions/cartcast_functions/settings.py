@@ -16,6 +16,7 @@ class HistorySettings(msgspec.Struct, frozen=True, kw_only=True):
     Attributes:
         place: The DynamoDB table, the Firestore database or the SQLite file.
         days: How long an event counts.
+        timeout_s: A store that is slower counts as down, since a tag manager is waiting.
     """
 
     store: Literal["dynamodb", "firestore", "sqlite"]
@@ -23,6 +24,7 @@ class HistorySettings(msgspec.Struct, frozen=True, kw_only=True):
     days: int
     region: str | None = None
     project: str | None = None
+    timeout_s: float = 2.0
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):

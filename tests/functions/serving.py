@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from random import Random
 
 import boto3
+from msgspec.structs import replace
 from werkzeug.serving import make_server
 
 from cartcast_functions.app import App
@@ -60,7 +61,9 @@ def keyed_app(scorer, history, log=lambda line: None, **settings):
 
 
 def stored(history, visitor=VISITOR):
-    return [record.content for record in Keeper(history).read(visitor).events]
+    return [
+        record.content for record in Keeper(replace(history, timeout_s=60)).read(visitor).events
+    ]
 
 
 def check_concurrent_events(scorer, history):
@@ -68,7 +71,8 @@ def check_concurrent_events(scorer, history):
     events = [ga4(second, page_location=f"{ORIGIN}/{second}") for second in range(50)]
     sent = events + [event | {"time": event["time"] + 1500} for event in events]
     Random(0).shuffle(sent)
-    apps = [keyed_app(scorer, history) for _ in range(5)]
+    # A stand-in for a store is far slower than the real one, more so on a busy machine.
+    apps = [keyed_app(scorer, replace(history, timeout_s=120)) for _ in range(5)]
     with ThreadPoolExecutor(50) as pool:
         replies = list(pool.map(send, apps * 20, sent))
     assert {reply["history"] for reply in replies} == {"ok"}

@@ -31,7 +31,7 @@ function withoutPrivateQuery(url) {
   const kept = [];
   (parts[1] || '').split('&').forEach(function (pair) {
     const key = pair.split('=')[0];
-    if (key === 'gclid') kept.push('gclid=1');
+    if (['gclid', 'gbraid', 'wbraid'].indexOf(key) >= 0) kept.push(key + '=1');
     else if (SETTINGS.queryKeys.indexOf(key) >= 0) kept.push(pair);
   });
   return parts[0] + (kept.length ? '?' + kept.join('&') : '');

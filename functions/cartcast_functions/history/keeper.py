@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 from cartcast_core.errors import CartcastError
 from cartcast_functions.history.records import History, Record, read_history
-from cartcast_functions.history.store import TIMEOUT_S, Store, open_store
+from cartcast_functions.history.store import Store, open_store
 from cartcast_functions.settings import HistorySettings, digest
 
 DAY_MS = 86_400_000
@@ -23,13 +23,9 @@ class Keeper:
     """Safe to share between threads. It connects on first use, which keeps cold starts short."""
 
     def __init__(
-        self,
-        settings: HistorySettings,
-        *,
-        timeout_s: float = TIMEOUT_S,
-        clock: Callable[[], float] = time.time,
+        self, settings: HistorySettings, *, clock: Callable[[], float] = time.time
     ) -> None:
-        self.settings, self._timeout_s, self._clock = settings, timeout_s, clock
+        self.settings, self._clock = settings, clock
         self._store: Store | None = None
         self._opening = threading.Lock()
 
@@ -80,7 +76,7 @@ class Keeper:
     def _opened(self) -> Iterator[Store]:
         try:
             with self._opening:
-                self._store = self._store or open_store(self.settings, self._timeout_s)
+                self._store = self._store or open_store(self.settings)
             yield self._store
         # The three clients' errors share no base, and each means the same to the caller.
         except Exception as error:

@@ -5,9 +5,6 @@ from typing import Protocol
 
 from cartcast_functions.settings import HistorySettings
 
-# A tag manager is waiting, so a store that is slower than this counts as down.
-TIMEOUT_S = 2.0
-
 
 class Store(Protocol):
     """A set of byte strings for each key.
@@ -27,16 +24,16 @@ class Store(Protocol):
     def delete(self, key: str) -> None: ...
 
 
-def open_store(settings: HistorySettings, timeout_s: float = TIMEOUT_S) -> Store:
+def open_store(settings: HistorySettings) -> Store:
     """Imports only the client that is needed: a cloud's zip lacks the other's."""
     if settings.store == "dynamodb":
         from cartcast_functions.history.dynamodb import DynamoDbStore
 
-        return DynamoDbStore(settings.place, settings.region, timeout_s)
+        return DynamoDbStore(settings.place, settings.region, settings.timeout_s)
     if settings.store == "firestore":
         from cartcast_functions.history.firestore import FirestoreStore
 
-        return FirestoreStore(settings.place, settings.project, timeout_s)
+        return FirestoreStore(settings.place, settings.project, settings.timeout_s)
     from cartcast_functions.history.sqlite import SqliteStore
 
-    return SqliteStore(settings.place, timeout_s)
+    return SqliteStore(settings.place, settings.timeout_s)

@@ -2,8 +2,8 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, datetime
-from functools import partial
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 
 EMBEDDED_FILE = "history.sqlite"
 SHORTEST_KEY = 32
-# No visitor is waiting here.
-_TIMEOUT_S = 20
 _CLOUD_WRITERS = 16
 
 
@@ -88,7 +86,7 @@ def forget_visitor(shop: ShopFolder, visitor_id: str) -> str:
     if deployed := deployed_history(shop):
         stores.append(deployed)
     for store in stores:
-        Keeper(store, timeout_s=_TIMEOUT_S).forget(visitor_id)
+        _keeper(store).forget(visitor_id)
     if not stores:
         return "The shop keeps no server-side history."
     return f"Removed any history of the visitor from {' and '.join(map(_title, stores))}."
@@ -96,38 +94,38 @@ def forget_visitor(shop: ShopFolder, visitor_id: str) -> str:
 
 def fill_history(shop: ShopFolder, *, embedded: bool) -> Filled:
     settings = (None if embedded else deployed_history(shop)) or embedded_history(shop)
-    keeper = Keeper(settings, timeout_s=_TIMEOUT_S)
+    keeper = _keeper(settings)
     kinds = {*shop.versions.read().info.kinds, "purchase"}
     since = datetime.fromtimestamp(keeper.since_ms() / 1000, UTC)
     visitors = new_events = 0
     with ThreadPoolExecutor(1 if settings.store == "sqlite" else _CLOUD_WRITERS) as pool:
         for shard in track(shop.shards(), "Filling history"):
             events = shard.events(["visitor_id", *Event.__struct_fields__])
-            histories = _latest_by_visitor(events, since, kinds)
+            histories = _records_by_visitor(events, since, kinds)
             visitors += len(histories)
-            new_events += sum(pool.map(partial(_fill, keeper), histories))
+            new_events += sum(pool.map(keeper.fill, histories, histories.values()))
     return Filled(_title(settings), settings.days, visitors, new_events)
 
 
-def _latest_by_visitor(
+def _records_by_visitor(
     events: "pl.DataFrame", since: datetime, kinds: set[str]
-) -> "list[pl.DataFrame]":
+) -> dict[str, list[Record]]:
     import polars as pl
 
     recent = events.filter(pl.col("time") >= since, pl.col("kind").is_in(kinds))
-    latest = recent.group_by("visitor_id", maintain_order=True).tail(KEPT_EVENTS)
-    return latest.with_columns(pl.col("time").dt.epoch("us") / 1000).partition_by("visitor_id")
+    latest = recent.filter(pl.int_range(pl.len(), 0, -1).over("visitor_id") <= KEPT_EVENTS)
+    records: dict[str, list[Record]] = {}
+    for row in latest.with_columns(pl.col("time").dt.epoch("us") / 1000).iter_rows(named=True):
+        # An event past the limits of a request could never be read back.
+        with suppress(msgspec.ValidationError):
+            record = Record(row["time"], msgspec.convert(row, Event))
+            records.setdefault(row["visitor_id"], []).append(record)
+    return records
 
 
-def _fill(keeper: Keeper, events: "pl.DataFrame") -> int:
-    records = []
-    for row in events.to_dicts():
-        # What the live route would refuse must not be stored: it could never be read back.
-        try:
-            records.append(Record(row["time"], msgspec.convert(row, Event)))
-        except msgspec.ValidationError:
-            continue
-    return keeper.fill(events["visitor_id"][0], records)
+def _keeper(settings: HistorySettings) -> Keeper:
+    """More patient than a function's, since no visitor is waiting."""
+    return Keeper(msgspec.structs.replace(settings, timeout_s=20))
 
 
 def _title(settings: HistorySettings) -> str:
