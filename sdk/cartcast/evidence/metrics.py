@@ -144,4 +144,5 @@ def gains(bought: ArrayLike, score: ArrayLike, shares: ArrayLike) -> Floats:
     _, level = np.unique(-np.asarray(score, float), return_inverse=True)
     found = np.append(0, np.bincount(level, np.asarray(bought, bool)).cumsum())
     reached = np.append(0, np.bincount(level).cumsum())
-    return np.interp(np.asarray(shares, float), reached / reached[-1], found / max(found[-1], 1))
+    at = np.asarray(shares, float)
+    return np.asarray(np.interp(at, reached / reached[-1], found / max(found[-1], 1)))

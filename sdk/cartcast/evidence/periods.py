@@ -49,6 +49,6 @@ def _last_days(funnel: pl.DataFrame, most: float) -> date:
     """
     fortnight = buyers_from(funnel, funnel["day"][-1] - _USUAL_DAYS + timedelta(1))
     wanted = min(max(fortnight, _USUAL_BUYERS), most)
-    wanted = max(wanted, funnel.filter(pl.col("purchase") > 0)["purchase"].tail(1).sum())
+    wanted = max(wanted, int(funnel.filter(pl.col("purchase") > 0)["purchase"].tail(1).sum()))
     day: date = funnel.filter(pl.col("purchase").cum_sum(reverse=True) <= wanted)["day"][0]
     return day

@@ -73,7 +73,7 @@ def _tree(nodes: pl.DataFrame, columns: NDArray[np.float32]) -> dict[str, Any]:
     is_leaf = ~np.isnan(value)
     splits = np.flatnonzero(~is_leaf)
     rows = {0: np.arange(columns.shape[1])}
-    for node in splits:
+    for node in splits.tolist():
         goes_left = columns[feature[node], rows[node]] <= threshold[node]
         rows[left[node]], rows[right[node]] = rows[node][goes_left], rows[node][~goes_left]
     # A leaf that no row reaches counts one, or its share would be undefined.

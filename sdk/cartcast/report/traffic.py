@@ -60,7 +60,7 @@ def read_traffic(shards: Sequence[Shard], workers: Workers) -> Traffic:
     weeks = _totals(counts, pl.col("day").dt.truncate("1w")).sort("label").tail(MOST_WEEKS)
     outages = health.outages(health.add_up(funnels)).group_by("kind", maintain_order=True)
     return Traffic(
-        *counts.select(first=pl.min("day"), last=pl.max("day")).row(0),
+        **counts.select(first_day=pl.min("day"), last_day=pl.max("day")).row(0, named=True),
         revenue=totals["revenue"],
         funnel={
             name: totals[step]
