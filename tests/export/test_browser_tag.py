@@ -145,6 +145,7 @@ def test_settings_come_from_shop_toml(shop):
         ("gtm", "http://shop.example", "", "https://"),
         ("matomo", "https://user:secret@shop.example", "", "no query or password"),
         ("gtm", URL, "[tag]\nhistory_events = 50", ">= 200"),
+        ("gtm", URL, "[tag]\nhistory_days = 3\n[[offers]]\nname = 'a'", "offers need for 7"),
         ("gtm", URL, "[tag]\nmeasurement_id = 'UA-1'", "must be like G-"),
         ("gtm", URL, "[tag]\ndata_layer = 'a b'", "JavaScript name"),
     ],

@@ -7,7 +7,7 @@ import time
 from contextlib import contextmanager, suppress
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from playwright.sync_api import sync_playwright
 
@@ -118,8 +118,8 @@ class Site:
             server.server_close()
 
     def _page(self, request):
-        before, after = self.scripts.get(urlsplit(request.path).path, ("", ""))
-        clock = f"{{ const now = Date.now; Date.now = () => now() + {self.offset_s * 1000}; }}"
+        before, after = self.scripts.get(unquote(urlsplit(request.path).path), ("", ""))
+        clock = move_clock(self.offset_s)
         google = GOOGLE if self.manager == "gtm" else ""
         html = f"""<!doctype html><link rel="icon" href="data:,"><title>Shop</title>
             <script>{clock}{google}{before}</script>{self.tag}<script>{after}</script>"""
@@ -165,6 +165,11 @@ def visiting(browser, trained, folder, manager, *, user_agent=DESKTOP):
     finally:
         site.close()
     assert not site.errors
+
+
+def move_clock(seconds):
+    """The script that puts a page's clock forward."""
+    return f"{{ const now = Date.now; Date.now = () => now() + {round(seconds * 1000)}; }}"
 
 
 def push(name, **ecommerce):

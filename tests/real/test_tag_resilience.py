@@ -7,7 +7,7 @@ import time
 import pytest
 
 from cartcast_functions.messages import Response
-from tests.real.browser import WITH_COOKIES, chromium, push, visiting
+from tests.real.browser import WITH_COOKIES, chromium, move_clock, push, visiting
 
 ADD = push("add_to_cart", value=5)
 OFFER = '[[offers]]\nname = "hello"\n[experiment]\nholdout = 0.0'
@@ -122,7 +122,7 @@ def test_a_history_that_the_function_refuses_is_dropped(site):
 
 @pytest.mark.parametrize("error_h", [-24 * 365 * 20, -5, 24 * 200])
 def test_a_wrong_clock_gives_true_times(site, error_h):
-    wrong = f"{{ const now = Date.now; Date.now = () => now() + {error_h * 3_600_000}; }}"
+    wrong = move_clock(error_h * 3600)
     began_ms = time.time() * 1000
     # Right, then wrong for two pages, then put right again.
     for path, clock in (("/a", ""), ("/b", wrong), ("/c", wrong), ("/d", "")):
@@ -160,6 +160,7 @@ def test_a_dead_function_leaves_the_shop_working(site):
     assert site.page.evaluate("dataLayer.push({event: 'add_to_cart'})") == length + 1
     site.settle()
     assert site.pushed() == []
+    assert site.scored("cartcast.preview({band: 'high'})")["band"] == "high"
 
 
 def test_a_slow_function_times_out_without_holding_up_the_page(site):

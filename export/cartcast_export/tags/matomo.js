@@ -105,11 +105,17 @@ function readHit(hit) {
   joinVisit(time, url, get("urlref"));
   if (type == "log" && param(url, config.searchKeys)) type = "sitesearch";
   if (type == "sitesearch") add("search", time);
-  if (type == "log") add("page_view", time, { page: page, category: product ? undefined : category });
+  if (type == "log") {
+    add("page_view", time, { page: page, category: product ? undefined : category });
+  }
   if (product && (type == "log" || (type == "event" && product != shownProduct))) {
     shownProduct = product;
-    var price = toNumber(get("_pkp")) || undefined;
-    add("product_view", time, { page: page, product_id: product, category: category, value: price });
+    add("product_view", time, {
+      page: page,
+      product_id: product,
+      category: category,
+      value: toNumber(get("_pkp")) || undefined
+    });
   }
   if (type == "event" && (!isOwn || get("e_a") == "add_to_cart")) {
     add("other", time, {
@@ -123,7 +129,8 @@ function readHit(hit) {
     });
   }
   if (type == "goal") {
-    add("other", time, { name: type, page: page, goal: get("idgoal"), value: revenue || undefined });
+    revenue = revenue || undefined;
+    add("other", time, { name: type, page: page, goal: get("idgoal"), value: revenue });
   }
   if (type == "ecommerce") {
     readBasket(time, get("ec_id"), revenue, JSON.parse(param(hit.query, ["ec_items"]) || "[]"));

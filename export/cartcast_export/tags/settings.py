@@ -12,7 +12,7 @@ class TagSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_on
     """
     Attributes:
         enabled: When false, the tag does nothing but forget those who withdraw consent.
-        explicit_consent: Wait for `window.cartcastConsent = true`, whatever the analytics tool says.
+        explicit_consent: Wait for `window.cartcastConsent = true`, even if analytics is running.
         history_events, history_days: The bounds of what a browser keeps.
         search_keys: The query keys that mark a site search, if not the analytics tool's defaults.
         measurement_id: The GA4 stream to follow, on a site that has several.

@@ -83,14 +83,25 @@ def _endpoint(url: str | None) -> str:
         raise InputError(f"Cannot use this address: {error}.") from None
 
 
+def _history_days(config: ShopConfig) -> int:
+    days = min(config.tag.history_days, config.retention_days or config.tag.history_days)
+    caps = [offer.per_days for offer in config.offers if offer.mode != "off"]
+    if caps and (needed := max(*caps, config.experiment.days_after_purchase)) > days:
+        raise InputError(
+            f"A browser would forget after {days} days what offers need for {needed}. Raise "
+            "history_days under [tag] and retention_days, or lower per_days and "
+            "days_after_purchase."
+        )
+    return days
+
+
 def _text(manager: str, config: ShopConfig, url: str) -> str:
     from cartcast_export.tags.browser import BrowserTag
     from cartcast_export.tags.gtm_server import gtm_server_template
 
     if manager == "gtm-server":
         return gtm_server_template(url)
-    days = min(config.tag.history_days, config.retention_days or config.tag.history_days)
-    settings = msgspec.structs.replace(config.tag, history_days=days)
+    settings = msgspec.structs.replace(config.tag, history_days=_history_days(config))
     tag = BrowserTag(url=url, rules=config.rules, settings=settings)
     if manager == "gtm":
         return tag.for_gtm(currency=config.currency)
