@@ -84,6 +84,8 @@ class App:
         origin = request.headers.get("origin", "")
         if origin.isascii() and origin.isprintable() and self._origins.fullmatch(origin):
             response.headers["access-control-allow-origin"] = origin
+            # The tag corrects a wrong browser clock by it.
+            response.headers["access-control-expose-headers"] = "date"
         return response
 
     def _respond(self, request: Request, route: str | None, line: dict[str, Any]) -> Response:

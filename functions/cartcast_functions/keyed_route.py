@@ -99,10 +99,11 @@ class KeyedRoute:
     def _timeline(self, records: Sequence[Record]) -> list[Entry]:
         """With what the GA4 export has and a server container lacks."""
         events = self._events(records)
-        # The export gives every event the channel that first brought the visitor.
+        # Live events get what the export gives: the channel that first brought the visitor.
         if first := next((event for event in events if event.source), None):
-            for event in events:
-                event.source, event.medium = first.source, first.medium
+            for record, event in zip(records, events, strict=True):
+                if record.mark:
+                    event.source, event.medium = first.source, first.medium
         timeline = in_order(events)
         started = {session for _, _, session, event in timeline if event.kind == "session_start"}
         for _, _, session, event in timeline:

@@ -124,6 +124,7 @@ def test_cors_follows_the_origins_on_every_answer(scorer, origins, origin, is_al
     assert [answer.status for answer in answers] == [200, 400, 204]
     for answer in answers:
         assert answer.headers.get("access-control-allow-origin") == (origin if is_allowed else None)
+        assert (answer.headers.get("access-control-expose-headers") == "date") == is_allowed
         assert answer.headers["vary"] == "origin"
 
 

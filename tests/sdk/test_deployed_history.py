@@ -45,10 +45,10 @@ def test_a_filled_store_knows_a_returning_visitor(copied):
     configure(copied, "[deployment]\nhistory_days = 1")
     assert [copied.fill_history().new_events for _ in range(2)] == [3, 0]
     back = {"time": START_MS + 3_000_000, "session_id": "2", "page": "/tea"}
+    back |= {"source": "(direct)", "medium": "(none)"}
     events = [*visit, back | {"kind": "session_start"}, back | {"kind": "page_view"}]
-    direct = [event | {"source": "(direct)", "medium": "(none)"} for event in events]
     reply = send(copied.app(), ga4(3000, ga_session_id="2"))
-    assert reply == copied.scorer().score(direct) | {"history": "ok"}
+    assert reply == copied.scorer().score(events) | {"history": "ok"}
 
 
 def test_filling_after_going_live_counts_no_event_twice(copied):
