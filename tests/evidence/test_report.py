@@ -55,6 +55,15 @@ def test_the_page_is_whole_and_reuses_the_last_comparison(copied, monkeypatch):
     assert everyone.profit(everyone.break_even) == pytest.approx(0)
 
 
+def test_a_comparison_without_the_live_model_is_not_reused(copied, monkeypatch):
+    def compare_anew(*_):
+        raise cartcast.NotEnoughDataError("compared anew")
+
+    copied.compare(since="2026-03-23", models="naive-bayes")
+    monkeypatch.setattr(comparing, "compare_models", compare_anew)
+    assert copied.report().verdict.reasons == ["compared anew"]
+
+
 def test_every_breakdown_adds_up_to_the_shop(trained, simulated):
     traffic = read_traffic(trained.shards(), Workers())
     counts = [simulated.filter(kind=kind).height for kind in ("session_start", "purchase")]

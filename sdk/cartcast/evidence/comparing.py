@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from cartcast.days import day_start
-from cartcast.evidence.comparison import LAUNCH_DAY, Comparison, Model, keep, state_of
+from cartcast.evidence.comparison import LAUNCH_DAY, Comparison, Model, keep, live_model, state_of
 from cartcast.evidence.contenders import chosen_models, event_models, with_session_models
 from cartcast.evidence.judging import close_up, judge
 from cartcast.evidence.metrics import estimates
@@ -31,7 +31,8 @@ if TYPE_CHECKING:
 def compare_models(
     shop: "ShopFolder", test_from: date | None, wanted: str | Sequence[str] | None, workers: Workers
 ) -> Comparison:
-    names = chosen_models(wanted)
+    live_kind = live_model(shop)
+    names = chosen_models(wanted, live_kind)
     state, shards, versions = state_of(shop), shop.shards(), shop.versions
     live = versions.read().info if versions.live_history() else None
     coverage, funnel = read_coverage(shards, workers)
@@ -68,7 +69,7 @@ def compare_models(
         last_day = info.last_day if info else None if name == RULE else test_from - timedelta(1)
         models.append(Model(name, stored, last_day, **means))
     moments = [moment for moment, _ in judged]
-    subject = live.model if live and live.model in bundles else models[0].name
+    subject = live_kind if live_kind in bundles else models[0].name
     detail = close_up(subject, moments, test)
     comparison = Comparison(
         test_from,

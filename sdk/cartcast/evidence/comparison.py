@@ -147,6 +147,11 @@ class _Kept(msgspec.Struct):
     comparison: msgspec.Raw
 
 
+def live_model(shop: "ShopFolder") -> str:
+    """The kind of model that the shop runs, or would."""
+    return shop.versions.read().info.model if shop.versions.live_history() else "default"
+
+
 def state_of(shop: "ShopFolder") -> str:
     """Changes with the shop's events, the way that they are read, and its live model."""
     config = shop.config

@@ -28,13 +28,13 @@ def slug(name: str) -> str:
     return re.sub(r"[\s_]+", "-", name.strip().lower())
 
 
-def chosen_models(wanted: str | Sequence[str] | None) -> list[str]:
+def chosen_models(wanted: str | Sequence[str] | None, live: str) -> list[str]:
     """The MODELS that a list, or a text with commas, names. `session-start` names all of those.
 
-    With no wish it is all but the variants of the paper's model.
+    With no wish it is all, but of the paper's variants only the `live` one.
     """
     if wanted is None:
-        return [name for name in MODELS if not name.startswith("paper-")]
+        return [name for name in MODELS if name == live or not name.startswith("paper-")]
     known = {slug(name): [name] for name in MODELS} | {"session-start": list(SESSION_MODELS)}
     names = (wanted if isinstance(wanted, str) else ",".join(wanted)).split(",")
     for name in names:

@@ -23,7 +23,7 @@ class StoredTrees:
         if node is None:
             raise InputError(
                 f"Version {bundle.info.version} ({bundle.info.model}) has no trees, and so no SHAP "
-                "values. Name a visitor, or choose another model or version."
+                "values. Name a visitor, or add --model lightgbm-with-history."
             )
         self._attributes = {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}
         inputs = onnx.helper.make_tensor_value_info(node.input[0], onnx.TensorProto.FLOAT, None)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 import msgspec
 
-from cartcast.evidence.comparison import COLUMNS, Comparison, Verdict, kept
+from cartcast.evidence.comparison import COLUMNS, Comparison, Verdict, kept, live_model
 from cartcast.evidence.explanation import DIRECTIONS
 from cartcast.evidence.moments import RULE_IN_WORDS
 from cartcast.evidence.verdict import HEADLINES
@@ -71,7 +71,8 @@ def _comparison(
     shop: "ShopFolder", test_from: date | None, models: str | Sequence[str] | None
 ) -> Comparison | Verdict:
     """Or the verdict that the shop is too small for one."""
-    if test_from is None and models is None and (last := kept(shop)):
+    last = kept(shop) if test_from is None and models is None else None
+    if last and last.close_up.model == live_model(shop):
         return last
     from cartcast.evidence.comparing import compare_models
 

@@ -74,8 +74,8 @@ class Evidence(ShopFolder):
     ) -> "Report":
         """Write the evidence as one HTML page, by default `report.html` in the shop's folder.
 
-        It shows the last comparison if events and live model are unchanged since, and neither
-        `since` nor `models` is given. Otherwise it runs `compare` with them.
+        It shows the last comparison if that judged the live kind of model, nothing has changed
+        since, and neither `since` nor `models` is given. Otherwise it runs `compare` with them.
 
         Args:
             margin: The share of an order's value that is profit, for the profit curve.
