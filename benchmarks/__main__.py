@@ -12,6 +12,7 @@ def main() -> None:
     every = [m.name for m in modules if not m.ispkg and m.name not in ("__main__", "harness")]
     if unknown := set(sys.argv[1:]) - set(every):
         sys.exit(f"No benchmark {', '.join(unknown)}. Choose from: {', '.join(every)}.")
+    every.sort(key=lambda name: name == "commands")  # it ends with a table of its own
     print("| job | cartcast | peer | peer's | ratio | goal |\n|---|--:|---|--:|--:|---|")
     for name in sys.argv[1:] or every:
         for row in import_module(f"benchmarks.{name}").run():

@@ -8,6 +8,7 @@ import msgspec
 import polars as pl
 
 from cartcast.days import day_start
+from cartcast.evidence.metrics import difference
 from cartcast.evidence.moments import shop_moments
 from cartcast.fleet.quality import BROKEN_AUC_DROP, mean_over_moments
 from cartcast.model.labels import Coverage
@@ -114,11 +115,14 @@ def _objection(moments: pl.DataFrame, rival: Bundle, coverage: Coverage) -> str 
     lead = mean_over_moments(moments, "new", minus="rival")
     if not lead:
         return None
-    for name, words in (("auc", "AUC"), ("pr_auc", "PR-AUC")):
-        if lead[name].high < 0:
+    # Over all moments at once, it also shows scores that are too high early and too low late.
+    bought, new, old = (moments[name].to_numpy() for name in ("bought", "new", "rival"))
+    pooled = difference(bought, new, old, moments["visitor_id"])
+    for gain in (lead["auc"], pooled["auc"]):
+        if gain.high < 0:
             return (
-                f"on days that neither has seen, its {words} less that of {rival.info.version} "
-                f"is {lead[name]:+.3f}."
+                f"on days that neither has seen, its AUC less that of {rival.info.version} "
+                f"is {gain:+.3f}."
             )
     # When the test days are broken too, both models fail alike and the comparison shows nothing.
     auc, usual = mean_over_moments(moments, "new")["auc"], rival.info.validation.get("auc", 0)

@@ -23,7 +23,7 @@ from cartcast_core.event import KINDS
 
 # Fewer networks are enough to choose the epochs by.
 NETWORKS, TRIAL_NETWORKS = 4, 2
-FEWEST_EPOCHS, MOST_EPOCHS, PATIENCE = 4, 14, 4
+FEWEST_EPOCHS, MOST_EPOCHS, PATIENCE = 4, 16, 4
 # How far the calibration's slope and intercept are believed to be from 1 and 0, before the data.
 _SLOPE_SPREAD, _INTERCEPT_SPREAD = 0.15, 0.3
 

@@ -16,12 +16,13 @@ from cartcast_core.event import KINDS, RANK, STAGES
 COUNTED_KINDS = (*STAGES, "purchase", "search", "list_click", "remove_from_cart", "payment")
 TALLIES = (*COUNTED_KINDS, "pages", "page_changes", "hits", "seconds", "cart_value", "spent")
 SPANS = ("session", "last_session", "earlier")
+CLOCK = ("hour_sin", "hour_cos", "weekend")
 
 NUMBER_NAMES = (
     *(f"{span}_{tally}" for span in SPANS for tally in TALLIES),
     *("pause", "away", "since_cart", "since_purchase"),
     *("earlier_sessions", "visit_number", "value", "page_depth", "same_page"),
-    *("hour_sin", "hour_cos", "weekend"),
+    *CLOCK,
 )
 ID_NAMES = ("kind", *VOCABULARIES, "landing_page")
 # The vocabulary behind each id but the kind.
@@ -66,7 +67,7 @@ class Featurizer(nn.Module):
         self.register_buffer("id_columns", torch.tensor([COLUMN[n] for n in ID_NAMES[:-1]]))
         # Seconds and money span many more powers of ten than counts do.
         wide = ("seconds", "value", "spent", "pause", "away", "since_cart", "since_purchase")
-        scale = [0.2 if name.endswith(wide) else 0.6 for name in NUMBER_NAMES[:-3]]
+        scale = [0.2 if name.endswith(wide) else 0.6 for name in NUMBER_NAMES[: -len(CLOCK)]]
         self.register_buffer("scale", torch.tensor(scale))
         self.register_buffer("clock", torch.tensor(_week(utc_offset_h)))
 

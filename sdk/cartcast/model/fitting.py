@@ -14,7 +14,7 @@ from cartcast.model.network import WIDTH, DoubleLstm
 from cartcast.model.sampling import batches, draw_epoch
 
 BATCH_EVENTS = 4096
-FEWEST_STEPS_PER_EPOCH = 40
+FEWEST_STEPS_PER_EPOCH = 16
 LEARNING_RATE = 0.012
 WEIGHT_DECAY = 0.15
 DROPOUT = 0.15

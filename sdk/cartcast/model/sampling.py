@@ -13,12 +13,12 @@ from cartcast_core.event import RANK
 # Most visitors never near a purchase, and a share of them, weighed up, teaches as much.
 IDLE_VISITORS_PER_BUYER = 25
 
-HISTORY_LOST = 0.25  # as on launch day, when no browser has any
-FIELD_LOST = 0.15
-PAGE_UNKNOWN = 0.1
+HISTORY_LOST = 0.2  # as on launch day, when no browser has any
+FIELD_LOST = 0.1
+PAGE_UNKNOWN = 0.05
 START_LOST = 0.3
 MINOR_KINDS_LOST = 0.15
-PAGE_FIRED_TWICE = 0.1  # of visitors, on every page
+PAGE_FIRED_TWICE = 0.06  # of visitors, on every page
 
 _OPTIONAL = (*CONTEXT_FIELDS, "value", "visit_number")
 _MINOR_KINDS = [RANK[kind] for kind in ("list_view", "list_click", "cart_view", "shipping")]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from cartcast.model.examples import Examples
-from cartcast.model.features import ID_NAMES, NUMBER_NAMES, Features, Featurizer, first_ids
+from cartcast.model.features import CLOCK, ID_NAMES, NUMBER_NAMES, Features, Featurizer, first_ids
 from cartcast.model.fitting import loss_weights
 from cartcast.model.sampling import batches, draw_epoch
 
@@ -22,13 +22,15 @@ SETTINGS = {
     "min_data_in_leaf": 100,
     "feature_fraction": 0.4,
     "lambda_l2": 50,
+    # A session's events share its hour, so trees would use the clock to recognise sessions.
+    "feature_contri": [float(name not in CLOCK) for name in INPUT_NAMES],
     "max_bin": 63,
     "use_missing": False,
     "deterministic": True,
     "force_col_wise": True,
     "verbose": -1,
 }
-ROUNDS = 160
+FEWEST_TREES, MOST_TREES, BUYERS_PER_TREE = 160, 320, 10
 DRAWS = 2
 # An id's rate is drawn toward the shop's as if it had this many more purchases' worth of events.
 _PRIOR_PURCHASES = 20
@@ -72,7 +74,9 @@ def fit_trees(
     inputs = np.hstack([numbers, id_rates[ids]])
     del numbers, ids
     data = lightgbm.Dataset(inputs, bought, weight=weight, feature_name=list(INPUT_NAMES))
-    booster = lightgbm.train({**SETTINGS, "seed": seed}, data, ROUNDS)
+    buyers = ((examples.label("purchase") == 1) & (examples.position == 1)).sum()
+    count = int(np.clip(buyers // BUYERS_PER_TREE, FEWEST_TREES, MOST_TREES))
+    booster = lightgbm.train({**SETTINGS, "seed": seed}, data, count)
     return Trees(booster.free_dataset(), id_counts, id_rates)
 
 

@@ -1,0 +1,1 @@
+"""Shops and peers that several benchmarks share."""

@@ -1,0 +1,13 @@
+"""The manual's pages and their code blocks."""
+
+import re
+from textwrap import dedent
+
+from tests.support import REPO
+
+PAGES = [*sorted(REPO.glob("*.md")), *sorted(REPO.glob("docs/*.md"))]
+
+
+def blocks(page, *languages):
+    found = re.findall(r"^ *```(\w+)\n(.*?)^ *```", page.read_text(), re.S | re.M)
+    return [(language, dedent(code)) for language, code in found if language in languages]

@@ -1,0 +1,43 @@
+"""cartcast as users get it: from a wheel or a git URL, far from the checkout."""
+
+import os
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+
+from tests.support import REPO
+
+
+def run(*command, **options):
+    result = subprocess.run(command, capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_the_demo_runs_and_leaves_no_telemetry_id(origin, tmp_path):
+    requirement = f"git+{REPO.as_uri()}"
+    if origin == "wheel":
+        run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, REPO)
+        (requirement,) = tmp_path.glob("*.whl")
+    venv.create(tmp_path / "env")
+    python = tmp_path / "env" / "bin" / "python"
+    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", requirement)
+    # The libraries are borrowed to save minutes. A plain path does not bring the checkout along.
+    (site,) = (tmp_path / "env").glob("lib/*/site-packages")
+    (site / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    home = tmp_path / "home"
+    home.mkdir()
+    options = {"cwd": tmp_path, "env": {"HOME": str(home), "PATH": os.environ["PATH"]}}
+
+    source = run(python, "-c", "import cartcast; print(cartcast.__file__)", **options)
+    assert Path(source.strip()).is_relative_to(site)
+    assert "bought" in run(python.with_name("cartcast"), "demo", **options)
+    assert (tmp_path / "demo-shop" / "report.html").exists()
+    assert (site / "cartcast_export" / "terraform" / "modules" / "aws" / "main.tf").exists()
+    left = [str(file).lower() for file in home.rglob("*")]
+    assert [name for name in left if "onnx" in name or "microsoft" in name] == []
