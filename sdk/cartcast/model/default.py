@@ -23,7 +23,9 @@ from cartcast_core.event import KINDS
 
 # Fewer networks are enough to choose the epochs by.
 NETWORKS, TRIAL_NETWORKS = 4, 2
-FEWEST_EPOCHS, MOST_EPOCHS, PATIENCE = 4, 16, 4
+MOST_EPOCHS, PATIENCE = 16, 4
+# One week is a noisy judge, and can stop training far too soon. Only few buyers overfit early.
+FEWEST_EPOCHS, BUYERS_PER_EPOCH = (4, 10), 50
 # How far the calibration's slope and intercept are believed to be from 1 and 0, before the data.
 _SLOPE_SPREAD, _INTERCEPT_SPREAD = 0.15, 0.3
 
@@ -50,9 +52,10 @@ def _fit(data: TrainingData, seed: int, *, with_trees: bool) -> Fitted:
         return Blend(featurize, networks, trees)
 
     earlier = data.earlier()
+    fewest = int(np.clip(earlier.buying_sessions() // BUYERS_PER_EPOCH, *FEWEST_EPOCHS))
     with one_thread_each():
         epochs, networks = _best_epoch(
-            _epochs(counts, featurize, earlier, seed, TRIAL_NETWORKS), featurize, validation
+            _epochs(counts, featurize, earlier, seed, TRIAL_NETWORKS), featurize, validation, fewest
         )
     held_out = blend(networks, earlier)
     del earlier
@@ -60,6 +63,7 @@ def _fit(data: TrainingData, seed: int, *, with_trees: bool) -> Fitted:
         refitting = _epochs(counts, featurize, data.examples, seed, NETWORKS)
         for _ in track(range(epochs), "Refitting on all days"):
             networks = next(refitting)
+        del refitting
     module = blend(networks, data.examples)
 
     # Only unseen days can show overconfidence. The level, though, is the refitted model's own.
@@ -91,19 +95,18 @@ def _epochs(
         networks = [DoubleLstm(counts) for _ in range(count)]
     rngs = np.random.default_rng(seed).spawn(count)
     runs = [fit_epochs(n, featurize, examples, rng) for n, rng in zip(networks, rngs, strict=True)]
-    while True:
-        with ThreadPoolExecutor(min(count, os.cpu_count() or 1)) as pool:
-            trained = list(pool.map(next, runs))
-        yield trained
+    with ThreadPoolExecutor(min(count, os.cpu_count() or 1)) as pool:
+        while True:
+            yield list(pool.map(next, runs))
 
 
 def _best_epoch(
-    epochs: Iterator[list[DoubleLstm]], featurize: Featurizer, validation: Examples
+    epochs: Iterator[list[DoubleLstm]], featurize: Featurizer, validation: Examples, fewest: int
 ) -> tuple[int, list[DoubleLstm]]:
-    best: tuple[float, int, list[DoubleLstm]] = (np.inf, FEWEST_EPOCHS, [])
+    best: tuple[float, int, list[DoubleLstm]] = (np.inf, fewest, [])
     for epoch in track(range(1, MOST_EPOCHS + 1), "Training"):
         networks = next(epochs)
-        if epoch >= FEWEST_EPOCHS and epoch % 2 == 0:
+        if epoch >= fewest and epoch % 2 == 0:
             log_odds = predict(Blend(featurize, networks, None).log_odds, validation)
             if (loss := _calibration(log_odds, validation)[2]) < best[0]:
                 best = (loss, epoch, networks)

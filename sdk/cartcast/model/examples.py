@@ -57,6 +57,9 @@ class Examples:
     def label(self, name: str) -> NDArray[np.int8]:
         return self.labels[:, LABELS.index(name)]
 
+    def buying_sessions(self) -> int:
+        return int(((self.label("purchase") == 1) & (self.position == 1)).sum())
+
     def visitor_bounds(self) -> NDArray[np.int64]:
         """Each visitor's first row, and at the end the number of rows."""
         return np.append(np.flatnonzero(self.column("new_visitor")), len(self))

@@ -45,6 +45,7 @@ def fit_epochs(
             with torch.no_grad():
                 share = max(rows / len(epoch) / AVERAGED_EPOCHS, 3 / (steps + 2))
                 torch._foreach_lerp_(*pairs, share)  # type: ignore[call-overload]
+        del epoch, batch  # this frame lives on while the other networks train
         yield copy.deepcopy(average)
 
 

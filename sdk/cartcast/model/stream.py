@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 _SHUT = -1e4
-_ROWS_PER_LANE = 128
+_ROWS_PER_LANE = 64
+_STEP_MULTIPLE = 8
 
 
 class StreamLstm(nn.Module):
@@ -39,26 +40,26 @@ class StreamLstm(nn.Module):
         return states.index_select(0, place - lanes if before else place)
 
 
-def _fold(place: Tensor, is_start: Tensor) -> tuple[Tensor, int, Tensor]:
+def _fold(place: Tensor, is_start: Tensor) -> tuple[Tensor, int, int]:
     """Places in a grid of steps by lanes, with each sequence whole in one lane."""
-    firsts = is_start.nonzero()[:, 0]
-    begins = place[firsts] - 1
-    lengths = torch.diff(begins, append=place[-1:] + 1)
-    if len(firsts) == 1 or place[-1] < _ROWS_PER_LANE:
-        return place, 1, place[-1] + 1
-    lane_of, offsets = _fill_lanes(lengths.tolist())
-    lanes = max(lane_of) + 1
+    rows = int(place[-1]) + 1
+    if rows < _ROWS_PER_LANE:
+        return place, 1, rows
+    begins = place[is_start.nonzero()[:, 0]] - 1
+    lane_of, offsets, lanes = _fill_lanes(torch.diff(begins, append=place[-1:] + 1).tolist())
     sequence = is_start.cumsum(0) - 1
     step = place + (torch.tensor(offsets) - begins)[sequence]
-    return step * lanes + torch.tensor(lane_of)[sequence], lanes, step.max() + 1
+    # torch builds and keeps a kernel for each shape, so few shapes save time and much memory.
+    steps = _STEP_MULTIPLE * (int(step.max()) // _STEP_MULTIPLE + 1)
+    return step * lanes + torch.tensor(lane_of)[sequence], lanes, steps
 
 
-def _fill_lanes(lengths: list[int]) -> tuple[list[int], list[int]]:
+def _fill_lanes(lengths: list[int]) -> tuple[list[int], list[int], int]:
     """Each sequence's lane and first step. Long ones go first, so that short ones fill the gaps."""
-    lanes = max(1, sum(lengths) // max(_ROWS_PER_LANE, *lengths))
+    lanes = 2 ** (max(1, sum(lengths) // max(_ROWS_PER_LANE, *lengths)).bit_length() - 1)
     ends = [(0, lane) for lane in range(lanes)]
     lane_of, offsets = [0] * len(lengths), [0] * len(lengths)
     for sequence in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
         offsets[sequence], lane_of[sequence] = end, lane = ends[0]
         heapq.heapreplace(ends, (end + lengths[sequence], lane))
-    return lane_of, offsets
+    return lane_of, offsets, lanes

@@ -63,19 +63,17 @@ class Trees(nn.Module):
 def fit_trees(
     id_counts: Sequence[int], featurize: Featurizer, examples: Examples, seed: int
 ) -> Trees:
-    numbers, ids, bought, weight = _table(featurize, examples, np.random.default_rng(seed))
-    ids += first_ids(id_counts).numpy()
+    inputs, bought, weight = _table(featurize, examples, np.random.default_rng(seed))
+    ids = inputs[:, len(NUMBER_NAMES) :].astype(np.int16) + first_ids(id_counts).short().numpy()
     rate = np.average(bought, weights=weight)
     expected, seen = (
         sum(np.bincount(column, amounts, sum(id_counts)) for column in ids.T)
         for amounts in (weight * rate, weight * bought)
     )
     id_rates = np.log((seen + _PRIOR_PURCHASES) / (expected + _PRIOR_PURCHASES), dtype=np.float32)
-    inputs = np.hstack([numbers, id_rates[ids]])
-    del numbers, ids
+    inputs[:, len(NUMBER_NAMES) :] = id_rates[ids]
     data = lightgbm.Dataset(inputs, bought, weight=weight, feature_name=list(INPUT_NAMES))
-    buyers = ((examples.label("purchase") == 1) & (examples.position == 1)).sum()
-    count = int(np.clip(buyers // BUYERS_PER_TREE, FEWEST_TREES, MOST_TREES))
+    count = int(np.clip(examples.buying_sessions() // BUYERS_PER_TREE, FEWEST_TREES, MOST_TREES))
     booster = lightgbm.train({**SETTINGS, "seed": seed}, data, count)
     return Trees(booster.free_dataset(), id_counts, id_rates)
 
@@ -87,8 +85,8 @@ def _table(featurize: Featurizer, examples: Examples, rng: np.random.Generator) 
             weight = loss_weights(batch) / np.sqrt(batch.position) / DRAWS
             at = np.flatnonzero(weight)
             features = featurize(torch.from_numpy(batch.events))
-            numbers, ids = features.numbers.numpy()[at], features.ids.numpy()[at]
-            parts.append((numbers, ids, batch.label("purchase")[at], weight[at]))
+            inputs = torch.cat([features.numbers, features.ids], dim=1).numpy()
+            parts.append((inputs[at], batch.label("purchase")[at], weight[at]))
     return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
 

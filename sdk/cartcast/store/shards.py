@@ -13,7 +13,7 @@ from cartcast.store.reading import NEEDED, to_events
 from cartcast.store.table import DataFile, Store
 from cartcast_connectors.rows import COARSENESS, EVENT_SCHEMA
 
-SHARD_ROWS = 400_000
+SHARD_ROWS = 250_000
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from cartcast_core.errors import CartcastError, InputError
 
 FORMAT = "cartcast events, format 1"
 # Files are sorted by visitor, so that a shard reads only its own few row groups of each.
-ROW_GROUP = 16_384
+ROW_GROUP = 8192
 
 
 @dataclass(frozen=True, order=True)
