@@ -53,6 +53,7 @@ def to_times(column: pl.Series, timezone: str) -> pl.Series:
     """
     column = _plain(column)
     if column.dtype == pl.String:
+        column = column.replace("", None)
         numbers = column.cast(pl.Float64, strict=False)
         is_epoch = numbers.null_count() == column.null_count()
         return _from_epoch(column, numbers) if is_epoch else _from_text(column, timezone)
@@ -73,9 +74,13 @@ def to_ids(column: pl.Series) -> pl.Series:
         rounded = column.fill_nan(None).abs() >= 2 ** (24 if column.dtype == pl.Float32 else 53)
     else:
         text = column.cast(pl.String)
-        rounded = text.str.contains(r"^\d([.,]\d+)?[eE]\+\d+$")
+        rounded = text.str.contains(r"^(\d([.,]\d+)?[eE]\+\d+|\d{6,},\d+)$")
+        if text.str.contains(r"^\d+\.0$").all():
+            text = text.str.strip_suffix(".0")
     if rounded.any():
-        raise _refusal(column, rounded, "was rounded as a number. Export that column as text.")
+        raise _refusal(
+            column, rounded, "was rounded or reformatted as a number. Export that column as text."
+        )
     return text
 
 
@@ -98,6 +103,11 @@ def _from_epoch(column: pl.Series, numbers: pl.Series) -> pl.Series:
 
 
 def _from_text(column: pl.Series, timezone: str) -> pl.Series:
+    if column.head(1).str.contains(r"T.*(Z|[+-]\d\d:?\d\d)$").any():
+        # The usual case, RFC 3339 throughout, takes one pass.
+        times = column.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", time_unit="us", strict=False)
+        if times.null_count() == column.null_count() and (times.dt.year() >= 1970).all():
+            return times
     text = column.str.replace(r"(\d),?[Tt\s]\s*(\d?\d:)", "$1 $2")
     has_zone = text.str.contains(r":\d\d.*" + _ZONE).fill_null(False)
     zone = text.str.extract(_ZONE).str.replace(r"(?i)Z|UTC|GMT", "+00").str.replace(":", "")

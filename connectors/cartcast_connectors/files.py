@@ -74,6 +74,8 @@ def read_file(path: Path, locale: Locale) -> Iterator[Batch]:
         # BigQuery writes an empty file for a part of a table that has no rows.
         if file.head.strip() in ("", "[]"):
             return
+        if file.head.startswith(("```", "//")):
+            raise InputError("it starts with a code fence or a comment. Remove those lines.")
         for reader in _READERS:
             if reader.recognises(file):
                 yield from reader.read(file, locale)

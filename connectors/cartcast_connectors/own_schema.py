@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from cartcast_connectors.cells import to_numbers, to_times
+from cartcast_connectors.cells import to_ids, to_numbers, to_times
 from cartcast_connectors.rows import EVENT_SCHEMA, Batch, Locale, make_batch
 from cartcast_connectors.saved_file import SavedFile
 from cartcast_connectors.tables import column_key, read_table
@@ -31,8 +31,12 @@ def read(file: SavedFile, locale: Locale) -> Iterator[Batch]:
         for start in range(0, table.select(pl.len()).collect().item() or 1, PARQUET_ROWS_AT_ONCE):
             yield to_batch(table.slice(start, PARQUET_ROWS_AT_ONCE).collect(), locale)
     else:
-        # Undo the apostrophe that keeps a spreadsheet from running a cell as a formula.
-        yield to_batch(read_table(file).select(pl.all().str.replace(r"^'('*[=+@-])", "$1")), locale)
+        yield to_batch(pl.DataFrame([_unescaped(column) for column in read_table(file)]), locale)
+
+
+def _unescaped(text: pl.Series) -> pl.Series:
+    """Undo the apostrophe that keeps a spreadsheet from running a cell as a formula."""
+    return text.str.replace(r"^'('*[=+@-])", "$1") if text.str.starts_with("'").any() else text
 
 
 def to_batch(table: pl.DataFrame, locale: Locale) -> Batch:
@@ -67,19 +71,9 @@ def to_batch(table: pl.DataFrame, locale: Locale) -> Batch:
 def _typed(column: pl.Series, locale: Locale) -> pl.Series:
     if column.dtype.is_nested() or column.dtype == pl.Object:
         raise InputError(f"the column {column.name} holds {column.dtype}, not plain values.")
-    if column.dtype in (pl.Categorical, pl.Enum):
-        column = column.cast(pl.String)
     if column.name == "time":
         return to_times(column, locale.timezone)
     if EVENT_SCHEMA[column.name].is_numeric():
-        return to_numbers(column).fill_nan(None).cast(EVENT_SCHEMA[column.name], strict=False)
-    if column.dtype.is_float():
-        # pandas turns whole-number ids into floats as soon as one is missing.
-        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    text = column.cast(pl.String)
-    if column.name.endswith("_id") and (mangled := text.str.contains(r"^\d[.,]\d+E\+\d+$")).any():
-        raise InputError(
-            f"{column.name} {text.filter(mangled)[0]!r} was rounded by a spreadsheet. "
-            "Export the table again with that column as text."
-        )
-    return text
+        return to_numbers(column).cast(EVENT_SCHEMA[column.name], strict=False)
+    is_id = column.name.endswith("_id") or column.dtype.is_float()
+    return to_ids(column) if is_id else column.cast(pl.String)

@@ -26,6 +26,10 @@ class SavedFile:
             self._is_gzipped = raw.read(2) == b"\x1f\x8b"
         with self.open() as content:
             self._head = content.read(HEAD_BYTES)
+        if self._head.startswith((b"PK\x03\x04", b"Obj\x01")):
+            raise InputError(
+                "it is a zip archive, a workbook or Avro. Unpack it, or save it as CSV or Parquet."
+            )
         self.head = self._head.decode(json.detect_encoding(self._head), "replace").lstrip()
 
     @property
@@ -56,9 +60,11 @@ class SavedFile:
 
     def read_text(self) -> str:
         encodings = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
-        text = charset_normalizer.from_bytes(
+        found = charset_normalizer.from_bytes(
             self.read_bytes(), cp_isolation=encodings, threshold=1
-        ).best()
+        )
+        # The library's first choice takes a few Chinese words in UTF-8 for cp1252.
+        text = max(found, key=lambda m: m.encoding == "utf_8" and m.multi_byte_usage, default=None)
         if text is None:
             raise InputError("it is not text. Save it as UTF-8 CSV or as Parquet.")
         return str(text)

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
 from itertools import islice
 
@@ -39,7 +40,7 @@ def with_header(cells: pl.DataFrame) -> pl.DataFrame:
 
 def read_cells(file: SavedFile) -> pl.DataFrame:
     """A text table from its first full row on, as trimmed text with null for an empty cell."""
-    text = file.read_text().replace("\r\n", "\n").replace("\r", "\n")
+    text = unicodedata.normalize("NFC", file.read_text()).replace("\r\n", "\n").replace("\r", "\n")
     try:
         separator, skipped_lines, width = _layout(text[:1_000_000])
     except csv.Error as error:

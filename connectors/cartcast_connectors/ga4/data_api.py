@@ -146,7 +146,7 @@ class DataApiSource:
                 0, 0
             ]:
                 raise IncompleteDayError(
-                    f"GA4 rounded its ids as numbers. Make the tag send {self._prefix!r} before each."
+                    f"GA4 rounded its ids as numbers. Send {self._prefix!r} before each."
                 )
             table = table.with_columns(ids.str.strip_prefix(self._prefix).replace("", None))
         return Report(table, None, report.timezone, report.hides_revenue)

@@ -3,7 +3,7 @@
 import re
 from datetime import date, datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 import polars as pl
@@ -64,7 +64,9 @@ class _Goals(_Record, frozen=True):
 
 class _Activity(_Record, frozen=True):
     activity_time: Annotated[datetime, msgspec.Meta(tz=True)]
-    activity_type: str
+    activity_type: Literal[
+        "PAGEVIEW", "SCREENVIEW", "GOAL", "ECOMMERCE", "EVENT", "ACTIVITY_TYPE_UNSPECIFIED"
+    ]
     source: str | None = None
     medium: str | None = None
     campaign: str | None = None

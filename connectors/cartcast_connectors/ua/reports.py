@@ -44,6 +44,11 @@ def to_batch(
             "no report in it has both ga:dateHourMinute and a count such as ga:pageviews, so its "
             "sessions have no time. Put all of a day's replies in one file, as a JSON array."
         )
+    if list(counts) == ["purchase"]:
+        raise InputError(
+            "it has orders but no other hits, and so only buyers. "
+            "Put all of a day's replies in one file, as a JSON array."
+        )
     counted = pl.concat(counts.values(), how="diagonal")
     counted = pl.concat([pl.DataFrame(schema={"page": pl.String}), counted], how="diagonal")
     notes = list(notes)

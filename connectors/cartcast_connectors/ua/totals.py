@@ -96,7 +96,8 @@ def to_batch(table: pl.DataFrame, locale: Locale) -> Batch:
 
 def export_day(date: pl.Expr, start: pl.Expr, locale: Locale) -> pl.Expr:
     """The export's own `date`, or else the shop's date when the session started."""
-    digits = date.cast(pl.String).str.replace_all("-", "").str.extract(r"^(20\d{6})\b")
+    year_first = date.cast(pl.String).str.extract(r"^(20\d\d.*|20\D\d{3}\D\d{3})$")
+    digits = year_first.str.replace_all(r"\D", "").str.extract(r"^(20\d{6})")
     return pl.coalesce(
         digits.str.to_date("%Y%m%d", strict=False),
         start.dt.convert_time_zone(locale.timezone).dt.date(),
