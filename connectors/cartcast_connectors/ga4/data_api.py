@@ -126,7 +126,8 @@ class DataApiSource:
             rows.with_columns(day=day),
             replaces="day",
             left_out={
-                "no visitor or session id": int(events.table["count"].sum() - known["count"].sum()),
+                "no visitor or session id": int(events.table["count"].sum())
+                - int(known["count"].sum()),
                 "repeated row": int((known["count"] - MOST_REPEATS).clip(0).sum()),
             },
             notes=tuple(note for note, applies in notes.items() if applies),

@@ -129,4 +129,4 @@ def guess_ids(tables: list[pl.DataFrame]) -> dict[str, str]:
 
 def _share(values: pl.Series, pattern: str) -> float:
     known = values.filter(values != "(not set)")
-    return known.str.contains(pattern).sum() / max(len(known), 1)
+    return int(known.str.contains(pattern).sum()) / max(len(known), 1)

@@ -106,7 +106,7 @@ def export_day(date: pl.Expr, start: pl.Expr, locale: Locale) -> pl.Expr:
 
 def _flattened(table: pl.DataFrame) -> dict[str, pl.Series]:
     """Columns by key, with the fields of records, which a CSV holds as JSON text."""
-    columns = {}
+    columns: dict[str, pl.Series] = {}
     for column in table:
         if column.name in _RECORDS and column.dtype == pl.String:
             column = _from_json(column)
