@@ -25,7 +25,7 @@ def with_duckdb() -> None:
     source = f"SELECT *, {', '.join(map(param, PARAMS))} FROM read_parquet($files)"
     query = f"SELECT {', '.join(columns)} FROM ({source})"
     with duckdb.connect() as connection:
-        connection.execute(query, {"files": list(map(str, FILES))}).to_arrow_table()
+        connection.sql(query, params={"files": list(map(str, FILES))}).to_arrow_table()
 
 
 def with_pandas() -> None:

@@ -1,9 +1,10 @@
-"""Scoring every event of many visitors, beside one call of the same graph for each visitor."""
+"""Scoring every event, beside a loop that asks the same model only for each visitor's last."""
 
 from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 
 import msgspec
-import numpy as np
 import polars as pl
 
 from benchmarks.harness import Comparison, race
@@ -17,15 +18,23 @@ from cartcast_core.timeline import in_order
 def run() -> Iterator[Comparison]:
     shop, _ = shops.trained()
     scorer = shop.scorer()
+
+    def from_the_store():
+        events = shop.events().filter(pl.col("kind").is_in(scorer.info.kinds)).select(MODEL_FIELDS)
+        visitors = groupby(events.iter_rows(named=True), itemgetter("visitor_id"))
+        return [scorer.score(rows) for _, rows in visitors]
+
+    times = race(lambda: shop.score(every_event=True), from_the_store, rounds=1)
+    yield Comparison("`score --every-event`, 125,094 visitors", "one call per visitor", *times, 10)
+
     events = shop.shards()[0].events(MODEL_FIELDS).filter(pl.col("kind").is_in(scorer.info.kinds))
-    # The peer's events are split and typed before the clock starts.
     visitors = [
         msgspec.convert(rows.to_dicts(), list[Event]) for rows in events.partition_by("visitor_id")
     ]
-
-    def one_call_each():
-        encoded = (scorer.encode(in_order(visitor)) for visitor in visitors)
-        return [scorer.run(rows, np.arange(len(rows))) for rows in encoded]
-
-    times = race(lambda: score_events(scorer, events), one_call_each, rounds=2)
-    yield Comparison(f"scoring {len(visitors):,} visitors", "one call per visitor", *times, 10)
+    times = race(
+        lambda: score_events(scorer, events),
+        lambda: [scorer.reply(in_order(visitor)) for visitor in visitors],
+        rounds=2,
+    )
+    job = f"the model alone on one thread, {len(visitors):,} visitors"
+    yield Comparison(job, "one call per visitor", *times)

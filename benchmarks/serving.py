@@ -1,8 +1,8 @@
 """A whole request, and a process's start, beside the same handler on eager torch."""
 
 import contextlib
-import io
 import json
+import os
 import zipfile
 from collections.abc import Iterator
 
@@ -41,6 +41,17 @@ def request_body(events: pl.DataFrame, current: int, each_earlier: int) -> str:
     return msgspec.json.encode(body).decode()
 
 
+@contextlib.contextmanager
+def _logs_discarded() -> Iterator[None]:
+    """Both handlers still write their log line."""
+    stderr = os.dup(2)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    try:
+        yield
+    finally:
+        os.dup2(stderr, 2)
+
+
 def run() -> Iterator[Comparison]:
     shop, fitted = shops.trained()
     folder = shops.scratch()
@@ -53,7 +64,7 @@ def run() -> Iterator[Comparison]:
         body = request_body(events, current, each_earlier)
         event = {"httpMethod": "POST", "path": "/v1/score", "body": body}
         calls = CALLS * 20 // current
-        with contextlib.redirect_stderr(io.StringIO()):
+        with _logs_discarded():
             ours, theirs = (json.loads(h(event, None)["body"])["p_purchase"] for h in handlers)
             assert abs(ours - theirs) < 1e-4
             times = race(

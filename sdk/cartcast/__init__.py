@@ -14,6 +14,13 @@ from typing import TYPE_CHECKING, Any
 import cartcast_core  # noqa: F401  (switches onnxruntime's telemetry off)
 
 if TYPE_CHECKING:
+    from cartcast.demonstration import demo as demo
+    from cartcast.evidence.flat_table import compare as compare
+    from cartcast.fleet.api import load as load
+    from cartcast.fleet.api import status as status
+    from cartcast.fleet.api import train as train
+    from cartcast.insights.api import campaigns as campaigns
+    from cartcast.insights.api import rules as rules
     from cartcast.shop import Shop as Shop
     from cartcast.shop import init as init
     from cartcast_connectors.rows import Batch as Batch

@@ -18,6 +18,7 @@ from cartcast.store.table import Store
 from cartcast_connectors.rows import Batch
 from cartcast_connectors.source import Sleep, Source, open_source, with_retries
 from cartcast_core.errors import IncompleteDayError, InputError, SourceError
+from cartcast_core.stored import read_stored
 
 FORMAT = 1
 # A source's day may be in any zone, and ends last in UTC-12.
@@ -57,15 +58,8 @@ class SettledDays:
     def _read(self) -> dict[date, str | None]:
         if not self._file.exists():
             return {}
-        try:
-            state = msgspec.json.decode(self._file.read_bytes(), type=_State)
-            if state.format != FORMAT:
-                raise ValueError(f"format {state.format} needs a newer cartcast")
-        except ValueError as error:
-            raise InputError(
-                f"Cannot use {self._file}: {error}. Delete it to pull every day again."
-            ) from None
-        return state.settled
+        remedy = "Delete it to pull every day again."
+        return read_stored(self._file, _State, format=FORMAT, remedy=remedy).settled
 
 
 def source_of(shop: ShopFolder, given: object = None) -> Source:

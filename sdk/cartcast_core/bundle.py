@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from cartcast_core.errors import InputError
 from cartcast_core.funnel import Rule
+from cartcast_core.stored import read_stored
 
 FORMAT = 1
 GRAPH_FILE = "model.onnx"
@@ -57,15 +57,6 @@ class Bundle(msgspec.Struct, frozen=True):
         return {GRAPH_FILE: self.graph, INFO_FILE: info}
 
 
-class _Header(msgspec.Struct):
-    format: int
-
-
 def read_bundle(folder: Path) -> Bundle:
-    try:
-        info = (folder / INFO_FILE).read_bytes()
-        if (found := msgspec.json.decode(info, type=_Header).format) != FORMAT:
-            raise InputError(f"The model in {folder} has format {found}. Upgrade cartcast.")
-        return Bundle(msgspec.json.decode(info, type=ModelInfo), (folder / GRAPH_FILE).read_bytes())
-    except (OSError, msgspec.DecodeError) as error:
-        raise InputError(f"The model in {folder} is damaged ({error}). Train again.") from None
+    info = read_stored(folder / INFO_FILE, ModelInfo, format=FORMAT, remedy="Train again.")
+    return Bundle(info, (folder / GRAPH_FILE).read_bytes())

@@ -102,7 +102,13 @@ def open_graph(graph: bytes) -> onnxruntime.InferenceSession:
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     # Both keep memory for each size of input seen, and no two histories have one size.
     options.enable_mem_pattern = options.enable_cpu_mem_arena = False
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    try:
+        return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # onnxruntime's errors share no narrower class
+        cause = str(error)[:200]
+        raise InputError(
+            f"The model's ONNX file cannot be opened ({cause}). Train again."
+        ) from None
 
 
 def _whole(amount: float) -> int:

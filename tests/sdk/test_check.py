@@ -27,7 +27,7 @@ def test_an_empty_shop(shop):
 def test_a_sound_shop_is_ready_to_train(shop, simulated):
     shop.load(simulated)
     checkup = shop.check()
-    assert checkup.buyers == simulated.filter(kind="purchase")["visitor_id"].n_unique()
+    assert checkup.buyers == simulated.filter(kind="purchase").height
     assert checkup.funnel["sessions"].sum() == simulated.filter(kind="session_start").height
     assert checkup.next_steps == [
         f"There are enough buyers to train on: cartcast train {shop.path}"

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from cartcast_connectors.records import entries, leaf
 from cartcast_connectors.rows import UTC_TIME, Batch, Locale, make_batch
 from cartcast_core.errors import InputError
 from cartcast_core.event import GA4_KINDS, LIST_SEPARATOR
@@ -45,8 +46,8 @@ _BASKET_KINDS = ["add_to_cart", "remove_from_cart", "cart_view", "checkout", "pu
 def to_batch(export: pl.LazyFrame, locale: Locale) -> Batch:
     """Fields that the export lacks are null."""
     schema = export.collect_schema()
-    lists = [name for name in ("event_params", "items") if _holds_records(schema.get(name))]
-    table = export.select(*(_field(schema, path).alias(path) for path in FIELDS), *lists).collect(
+    lists = [name for name in ("event_params", "items") if isinstance(schema.get(name), pl.List)]
+    table = export.select(*(leaf(schema, path).alias(path) for path in FIELDS), *lists).collect(
         engine="in-memory"
     )
     table = table.with_columns(
@@ -100,38 +101,12 @@ def to_batch(export: pl.LazyFrame, locale: Locale) -> Batch:
     return make_batch("ga4", rows, notes=(note,) if rows["unconverted"].any() else ())
 
 
-def _holds_records(dtype: pl.DataType | None) -> bool:
-    return isinstance(dtype, pl.List) and isinstance(dtype.inner, pl.Struct)
-
-
-def _field(schema: pl.Schema, path: str) -> pl.Expr:
-    column, *steps = path.split(".")
-    expression, dtype = pl.col(column), schema.get(column)
-    for step in steps:
-        expression = expression.struct.field(step)
-        dtype = dtype.to_schema().get(step) if isinstance(dtype, pl.Struct) else None  # type: ignore[assignment]
-    if dtype is None:
-        return pl.lit(None, pl.String)
-    return expression if dtype.is_numeric() and path in _NUMBERS else expression.cast(pl.String)
-
-
-_NUMBERS = {path for path in FIELDS if path.endswith(("timestamp", "usd", "revenue"))}
-
-
 def _number(column: str) -> pl.Expr:
     return pl.col(column).cast(pl.Float64, strict=False)
 
 
 def _known(text: pl.Expr) -> pl.Expr:
     return pl.when(text != "(not set)", text != "").then(text)
-
-
-def _entries(table: pl.DataFrame, column: str) -> pl.DataFrame:
-    """One row for each record in a column of lists, with the number of the row it came from."""
-    if column not in table:
-        return pl.DataFrame(schema={"row": pl.UInt32})
-    entries = table.select(column).with_row_index("row")
-    return entries.explode(column, empty_as_null=False, keep_nulls=False).unnest(column)
 
 
 def _spread(values: pl.Series, rows: pl.Series, height: int) -> pl.Series:
@@ -141,13 +116,13 @@ def _spread(values: pl.Series, rows: pl.Series, height: int) -> pl.Series:
 
 
 def _params(table: pl.DataFrame) -> list[pl.Series]:
-    entries = _entries(table, "event_params")
-    key = _field(entries.schema, "key")
-    string, integer, *floats = (_field(entries.schema, f"value.{slot}") for slot in PARAM_SLOTS)
+    records = entries(table, "event_params")
+    key = leaf(records.schema, "key")
+    string, integer, *floats = (leaf(records.schema, f"value.{slot}") for slot in PARAM_SLOTS)
     # A value's slot follows what was sent, so a whole number may arrive as 12.0.
     text = pl.coalesce(string, integer, pl.coalesce(floats).str.strip_suffix(".0"))
     found = pl.collect_all(
-        entries.lazy().filter(key == name).select("row", text.alias(name)) for name in PARAMS
+        records.lazy().filter(key == name).select("row", text.alias(name)) for name in PARAMS
     )
     return [_spread(param.to_series(1), param["row"], table.height) for param in found]
 
@@ -156,8 +131,8 @@ def _items(table: pl.DataFrame) -> list[pl.Series]:
     if "items" in table:
         is_read = (pl.col("items").list.len() == 1) | pl.col("kind").is_in(_BASKET_KINDS)
         table = table.select(pl.when(is_read).then("items"))
-    entries = _entries(table, "items")
-    fields = entries.with_columns(_field(entries.schema, name).alias(name) for name in ITEM_FIELDS)
+    records = entries(table, "items")
+    fields = records.with_columns(leaf(records.schema, name).alias(name) for name in ITEM_FIELDS)
     items = fields.select(
         "row",
         product=pl.coalesce(_known(pl.col("item_id")), _known(pl.col("item_name"))),

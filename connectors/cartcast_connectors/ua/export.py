@@ -75,7 +75,7 @@ def to_batch(export: pl.DataFrame, locale: Locale) -> Batch:
         orders=_number("orders").cast(pl.Int64),
     ).with_columns(day=export_day(pl.col("date"), pl.col("time"), locale))
 
-    hits = _hits(entries(export, "hits")).join(sessions, on="row")
+    hits = _hits(entries(export, "hits")).join(sessions, on="row", maintain_order="left")
     events = to_events(
         hits.with_columns(time=pl.col("time") + pl.duration(milliseconds="offset_ms"))
     )
@@ -84,7 +84,11 @@ def to_batch(export: pl.DataFrame, locale: Locale) -> Batch:
 
     # A purchase that only the totals know of has no time of its own.
     last = rows.group_by(SESSION).agg(pl.max("time"), timed=(pl.col("kind") == "purchase").any())
-    untimed = sessions.drop("time").join(last, on=SESSION).filter(pl.col("orders") > 0, timed=False)
+    untimed = (
+        sessions.drop("time")
+        .join(last, on=SESSION, maintain_order="left")
+        .filter(pl.col("orders") > 0, timed=False)
+    )
     late = endings(untimed.with_columns(revenue=_number("total") / MICROS))
     return make_batch("ua", pl.concat([rows, late.filter(kind="purchase")], how="diagonal"))
 
@@ -109,7 +113,7 @@ def _hits(records: pl.DataFrame) -> pl.DataFrame:
     if hits["offset_ms"].has_nulls():
         raise InputError("some hits have no time. Export the table unchanged.")
     of_hits = product_fields(acted_on).rename({"row": "hit"})
-    return hits.with_row_index("hit").join(of_hits, on="hit", how="left")
+    return hits.with_row_index("hit").join(of_hits, on="hit", how="left", maintain_order="left")
 
 
 def _fields(records: pl.DataFrame, paths: dict[str, str]) -> pl.DataFrame:

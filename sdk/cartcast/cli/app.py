@@ -11,6 +11,7 @@ import typer
 app = typer.Typer(
     help="Live purchase scores for online shops, from Google Analytics or Matomo data.",
     add_completion=False,
+    context_settings={"max_content_width": 120},
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,

@@ -88,7 +88,9 @@ def _shard_examples(
     visitors = events.group_by("visitor_id").agg(
         share=pl.when((pl.col("kind") == "purchase").any()).then(shares[1]).otherwise(shares[0])
     )
-    draws = pl.Series([crc32(id.encode()) / 2**32 for id in visitors["visitor_id"]], dtype=float)
+    draws = pl.Series(
+        [crc32(id.encode()) / 2**32 for id in visitors["visitor_id"]], dtype=pl.Float64
+    )
     sampled = visitors.filter(draws < pl.col("share"))
     events = events.join(sampled, on="visitor_id", maintain_order="left")
     events = with_labels(events, found.coverage)

@@ -44,7 +44,7 @@ def fit_epochs(
             steps += 1
             with torch.no_grad():
                 share = max(rows / len(epoch) / AVERAGED_EPOCHS, 3 / (steps + 2))
-                torch._foreach_lerp_(*pairs, share)  # type: ignore[call-overload]
+                torch._foreach_lerp_(*pairs, share)  # type: ignore[arg-type]
         del epoch, batch  # this frame lives on while the other networks train
         yield copy.deepcopy(average)
 

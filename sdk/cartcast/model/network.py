@@ -44,7 +44,10 @@ class DoubleLstm(nn.Module):
             embedded = self.embedding(ids).sum(1)
         else:
             embedded = nn.functional.embedding_bag(ids, self.embedding.weight, mode="sum")
-        rows = self.numbers((features.numbers - self.centre) / self.spread) + embedded
+        # Standardising the weights rather than the inputs costs nothing per event.
+        weight = self.numbers.weight / self.spread
+        bias = self.numbers.bias - weight @ self.centre
+        rows = nn.functional.linear(features.numbers, weight, bias) + embedded
         if keep is not None:
             rows = rows * keep.index_select(0, features.session)
         states = self.events(rows, features.new_session)

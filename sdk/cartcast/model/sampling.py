@@ -59,7 +59,8 @@ def _damaged(examples: Examples, rng: np.random.Generator) -> Examples:
     visitor = examples.column("new_visitor").cumsum() - 1
 
     def some_visitors(share: float) -> NDArray[np.bool_]:
-        return (rng.random(visitor[-1] + 1) < share)[visitor]
+        draws = rng.random(int(visitor[-1]) + 1)
+        return np.asarray(draws[visitor] < share)
 
     for field in _OPTIONAL:
         examples.column(field)[some_visitors(FIELD_LOST)] = MISSING

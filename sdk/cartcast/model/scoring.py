@@ -61,9 +61,9 @@ def score_events(
 
     at, places = np.unique(np.append(-1, rows["source"].to_numpy()), return_inverse=True)
     encoded = encode_events(events.filter(is_read), scorer.encoder)
-    scores = np.vstack([np.float32([info.prior]), *run_in_parts(scorer, encoded, at[1:])])[
-        places[1:]
-    ]
+    scores = np.vstack(
+        [np.array([info.prior], np.float32), *run_in_parts(scorer, encoded, at[1:])]
+    )[places[1:]]
     p_purchase = pl.col("p_purchase")
     band = (
         pl.when(pl.col("row") >= pl.col("bought_row"))

@@ -5,6 +5,7 @@ and so zeroes the state. To train, the stream is folded at those rows into paral
 """
 
 import heapq
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -29,11 +30,12 @@ class StreamLstm(nn.Module):
     def forward(self, rows: Tensor, is_start: Tensor, *, before: bool = False) -> Tensor:
         """The state after each row or, with `before`, the state that the row met."""
         place = (is_start + 1).cumsum(0) - 1
+        steps: Any  # a tensor when traced, so that the graph takes any length
         if torch.jit.is_tracing():  # type: ignore[attr-defined]
             lanes, steps = 1, place[-1] + 1
         else:
             place, lanes, steps = _fold(place, is_start)
-        stream = self.reset_row.expand(steps * lanes, -1)  # type: ignore[call-overload]
+        stream = self.reset_row.expand(steps * lanes, -1)
         stream = stream.index_put((place,), torch.cat([rows, rows[:, :1].detach() * 0], dim=1))
         states: Tensor = self.lstm(stream.view(-1, lanes, self.lstm.input_size))[0]
         states = states.reshape(-1, self.lstm.hidden_size)

@@ -9,6 +9,7 @@ import msgspec
 from cartcast.output import replacing
 from cartcast_core.bundle import Bundle, read_bundle
 from cartcast_core.errors import InputError, NotEnoughDataError
+from cartcast_core.stored import read_stored
 
 FORMAT = 1
 
@@ -36,13 +37,8 @@ class Versions:
         file = self.folder / "live.json"
         if not file.exists():
             return []
-        try:
-            live = msgspec.json.decode(file.read_bytes(), type=_Live)
-        except msgspec.DecodeError as error:
-            raise InputError(f"{file} is damaged ({error}). Delete it and train again.") from None
-        if live.format != FORMAT:
-            raise InputError(f"{file} has format {live.format}. Upgrade cartcast.")
-        return live.versions
+        remedy = "Delete it and train again."
+        return read_stored(file, _Live, format=FORMAT, remedy=remedy).versions
 
     def set_live_history(self, versions: list[str]) -> None:
         with replacing(self.folder / "live.json") as draft:

@@ -11,7 +11,7 @@ import polars as pl
 
 from cartcast.output import replacing
 from cartcast_connectors.rows import Batch
-from cartcast_core.errors import InputError
+from cartcast_core.stored import read_stored
 
 FORMAT = 1
 ERASED_FILE = "erased.json"
@@ -32,13 +32,7 @@ def read_erased(folder: Path) -> Erased:
     file = folder / ERASED_FILE
     if not file.exists():
         return Erased()
-    try:
-        erased = msgspec.json.decode(file.read_bytes(), type=Erased)
-    except msgspec.DecodeError as error:
-        raise InputError(f"{file} is damaged ({error}). Restore it from a backup.") from None
-    if erased.format != FORMAT:
-        raise InputError(f"{file} has format {erased.format}. Upgrade cartcast.")
-    return erased
+    return read_stored(file, Erased, format=FORMAT, remedy="Restore it from a backup.")
 
 
 def remember_erased(folder: Path, visitor_id: str) -> None:

@@ -11,6 +11,7 @@ import polars as pl
 from cartcast.config import ShopConfig
 from cartcast.store.reading import NEEDED, to_events
 from cartcast.store.table import DataFile, Store
+from cartcast.workers import LOCAL_TASKS
 from cartcast_connectors.rows import COARSENESS, EVENT_SCHEMA
 
 SHARD_ROWS = 250_000
@@ -50,7 +51,8 @@ def cut_into_shards(store: Store, config: ShopConfig) -> list[Shard]:
     """At least one shard, in the order of visitor ids."""
     files = store.files()
     total = sum(file.rows for file in files)
-    count = ceil(total / SHARD_ROWS)
+    # Whole rounds, so that no thread sits idle during the last.
+    count = 1 if total <= SHARD_ROWS else LOCAL_TASKS * ceil(total / SHARD_ROWS / LOCAL_TASKS)
     bounds: list[str | None] = []
     if count > 1:
         ids = store.scan(files).select("visitor_id").gather_every(ceil(total / count / 200))
