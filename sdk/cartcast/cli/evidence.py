@@ -1,7 +1,7 @@
 """Commands that show how good the score is, and why."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -50,7 +50,7 @@ def compare(
         "splits": splits,
         "seed": seed,
     }
-    given = {name: value for name, value in for_file.items() if value is not None}
+    given: dict[str, Any] = {name: value for name, value in for_file.items() if value is not None}
     if path.is_dir() or not (given or path.exists()):
         if given:
             raise InputError(f"--{next(iter(given))} is for a file, and {path} is a folder.")

@@ -40,7 +40,7 @@ class DoubleLstm(nn.Module):
     def forward(self, features: Features, at: Tensor, keep: Tensor | None = None) -> Tensor:
         """LOGITS for the rows `at`. In training, `keep` is a dropout mask for each session."""
         ids = features.ids + self.first_ids
-        if torch.jit.is_tracing():  # type: ignore[attr-defined]
+        if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
             embedded = self.embedding(ids).sum(1)
         else:
             embedded = nn.functional.embedding_bag(ids, self.embedding.weight, mode="sum")

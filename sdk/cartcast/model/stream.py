@@ -31,7 +31,7 @@ class StreamLstm(nn.Module):
         """The state after each row or, with `before`, the state that the row met."""
         place = (is_start + 1).cumsum(0) - 1
         steps: Any  # a tensor when traced, so that the graph takes any length
-        if torch.jit.is_tracing():  # type: ignore[attr-defined]
+        if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
             lanes, steps = 1, place[-1] + 1
         else:
             place, lanes, steps = _fold(place, is_start)

@@ -56,7 +56,7 @@ class Trees(nn.Module):
 
     def forward(self, features: Features, at: Tensor) -> Tensor:
         """The log-odds of a purchase, as a column."""
-        logits: Tensor = _Ensemble.apply(self.inputs(features, at), self.booster)
+        logits: Tensor = _Ensemble.apply(self.inputs(features, at), self.booster)  # type: ignore[no-untyped-call]
         return logits
 
 
