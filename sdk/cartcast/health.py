@@ -44,6 +44,12 @@ def outages(funnel: pl.DataFrame) -> pl.DataFrame:
         pl.col("seen").sum() / pl.col("sessions").filter(tracked).sum(),
     )
     steps = steps.with_columns(expected=(usual.over("kind") * pl.col("sessions")).fill_nan(0))
-    chance = pl.Series(pdtr(steps["seen"].to_numpy(), steps["expected"].to_numpy()))
-    is_out = (pl.col("seen") < OUTAGE_SHARE * pl.col("expected")) & (chance < OUTAGE_CHANCE)
+    # A small shop has days with no order anyway, so days with none are also judged as one run.
+    steps = steps.sort("kind", "day").with_columns(run=pl.struct("kind", tracked).rle_id())
+    silent = pl.sum("sessions").over("run")
+    rate_elsewhere = pl.sum("seen").over("kind") / (pl.sum("sessions").over("kind") - silent)
+    steps = steps.with_columns(in_run=pl.when(~tracked).then(rate_elsewhere * silent).fill_nan(0))
+    expected = steps.select(pl.max_horizontal("expected", "in_run")).to_series().fill_null(0)
+    chance = pl.Series(pdtr(steps["seen"].to_numpy(), expected.to_numpy()))
+    is_out = (pl.col("seen") < OUTAGE_SHARE * expected) & (chance < OUTAGE_CHANCE)
     return steps.filter(is_out).select("day", "kind", "seen", "expected").sort("day", "kind")

@@ -126,6 +126,14 @@ def test_a_killed_load_leaves_the_shop_as_it_was(shop, few_days, tmp_path):
     assert len(stored_files(shop)) == 1
 
 
+def test_other_files_beside_the_store_are_left_alone(shop):
+    (shop.path / "events").mkdir()
+    frame(event(0)).write_parquet(shop.path / "events" / "mine.parquet")
+    shop.load(shop.path / "events" / "mine.parquet")
+    shop.load(frame(event(1)))
+    assert [file.name == "mine.parquet" for file in stored_files(shop)] == [False, True]
+
+
 def test_loads_at_the_same_time_lose_nothing(shop):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda second: shop.load(frame(event(second))), range(8)))

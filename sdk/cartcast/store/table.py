@@ -1,6 +1,7 @@
 """The Delta table: which files hold which source day, and atomic changes to that."""
 
 import json
+import re
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ from cartcast_core.errors import CartcastError, InputError
 FORMAT = "cartcast events, format 1"
 # Files are sorted by visitor, so that a shard reads only its own few row groups of each.
 ROW_GROUP = 8192
+
+_OUR_FILE = re.compile(r"connector=[^/]+/day=[^/]+/[^/]+\.parquet")
 
 
 @dataclass(frozen=True, order=True)
@@ -112,7 +115,12 @@ class Store:
     def vacuum(self) -> None:
         """Delete replaced files, and those that a killed or failed load left behind."""
         if table := self._open():
-            table.vacuum(0, dry_run=False, enforce_retention_duration=False, full=True)
+            unlisted = table.vacuum(0, dry_run=True, enforce_retention_duration=False, full=True)
+            # Delta itself would also delete whatever else someone keeps in that place.
+            storage = DeltaStorageHandler(self.uri)
+            for path in filter(_OUR_FILE.match, unlisted):
+                if storage.get_file_info([path])[0].is_file:
+                    storage.delete_file(path)
 
     def _open(self) -> DeltaTable | None:
         try:
