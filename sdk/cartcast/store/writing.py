@@ -14,6 +14,8 @@ from cartcast_core.event import TIE_BREAKERS
 
 IDENTITY = ["visitor_id", "time", "kind", *TIE_BREAKERS]
 REPEATED = "repeated row"
+# Few rows agree in these, so most days need no comparison of the other fields.
+_LEADING = ["visitor_id", "time", "name"]
 
 
 @dataclass
@@ -102,6 +104,9 @@ def _newest(copies: list[pl.DataFrame], replaces: str) -> pl.DataFrame:
         rows = rows.filter(pl.col("reach").eq_missing(pl.max("reach").over("session_id")))
         rows = rows.filter(pl.col("copy") == pl.max("copy").over("session_id"))
         return _without_repeats(rows.select(*EVENT_SCHEMA))
+    rows = rows.drop("copy").sort(_LEADING, maintain_order=True)
+    if not _has_ties(rows):
+        return rows
     # An intraday copy lacks some fields, and must not blank them whichever is loaded last.
     details = [name for name in EVENT_SCHEMA if name not in IDENTITY]
     merged = rows.group_by(IDENTITY).agg(pl.col(details).last(ignore_nulls=True))
@@ -110,10 +115,13 @@ def _newest(copies: list[pl.DataFrame], replaces: str) -> pl.DataFrame:
 
 def _without_repeats(rows: pl.DataFrame) -> pl.DataFrame:
     """Each event once, in an order that does not depend on the order of `rows`."""
-    leading = ["visitor_id", "time", "name"]
-    rows = rows.sort(leading)
-    is_tied = pl.all_horizontal(pl.col(leading).eq_missing(pl.col(leading).shift()))
-    if not rows.select(is_tied.any()).item():
+    rows = rows.sort(_LEADING)
+    if not _has_ties(rows):
         return rows
-    rest = [name for name in EVENT_SCHEMA if name not in leading]
-    return rows.sort(*leading, *rest).unique(IDENTITY, keep="last", maintain_order=True)
+    rest = [name for name in EVENT_SCHEMA if name not in _LEADING]
+    return rows.sort(*_LEADING, *rest).unique(IDENTITY, keep="last", maintain_order=True)
+
+
+def _has_ties(rows: pl.DataFrame) -> bool:
+    is_tied = pl.all_horizontal(pl.col(_LEADING).eq_missing(pl.col(_LEADING).shift()))
+    return bool(rows.select(is_tied.any()).item())
