@@ -81,7 +81,7 @@ def run() -> Iterator[Comparison]:
     small = measure(small_export, "2026-03-23")
     usual = measure(shops.EXPORT, "2021-01-06")
     tenfold = measure(tenfold_export(shops.scratch()), "2021-01-06")
-    for name in _SCALING:
+    for name in filter(usual.__contains__, _SCALING):
         large, base, job = tenfold[name], usual[name], f"`{name}`, tenfold shop"
         yield Comparison(job, "usual shop", large.seconds, base.seconds, 1 / 12)
         yield Comparison(job, "usual shop", large.megabytes, base.megabytes, 1 / 2, "MB")

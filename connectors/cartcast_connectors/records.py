@@ -16,9 +16,7 @@ JSON_CHARACTERS_AT_ONCE = 64 << 20
 def parts(file: SavedFile, paths: Iterable[str], *, rows: int) -> Iterator[pl.LazyFrame]:
     """Of JSON only `paths` are read, as text. A path is like `hits[].page.pagePath`."""
     if file.form == "parquet":
-        table = file.scan_parquet()
-        for start in range(0, table.select(pl.len()).collect().item(), rows):
-            yield table.slice(start, rows)
+        yield from file.parquet_parts(rows)
         return
     schema = text_schema(paths)
     if file.head.startswith("["):

@@ -3,12 +3,15 @@
 import gzip
 import io
 import json
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import IO, Literal, cast
 
 import charset_normalizer
 import polars as pl
+import pyarrow.parquet as pq
 
 from cartcast_core.errors import InputError
 
@@ -70,6 +73,19 @@ class SavedFile:
         return str(text)
 
     def scan_parquet(self) -> pl.LazyFrame:
-        if self._is_gzipped:
-            return pl.scan_parquet(io.BytesIO(self.read_bytes()))
-        return pl.scan_parquet(self.path, glob=False)
+        return pl.scan_parquet(self._parquet(), glob=False)
+
+    def parquet_parts(self, rows: int) -> Iterator[pl.LazyFrame]:
+        """About `rows` at a time, cut between row groups: a cut through one decodes it twice."""
+        table, layout = self.scan_parquet(), pq.read_metadata(self._parquet())
+        start = size = 0
+        sizes = [layout.row_group(n).num_rows for n in range(layout.num_row_groups)]
+        for group, following in pairwise([*sizes, rows]):
+            size += group
+            if size + following > rows:
+                for offset in range(0, size, 4 * rows):
+                    yield table.slice(start + offset, min(4 * rows, size - offset))
+                start, size = start + size, 0
+
+    def _parquet(self) -> Path | io.BytesIO:
+        return io.BytesIO(self.read_bytes()) if self._is_gzipped else self.path

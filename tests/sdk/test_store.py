@@ -48,6 +48,19 @@ def test_overlapping_parts_of_a_day_add_up_to_the_day(tmp_path_factory, few_days
     assert pieced.events().equals(whole.events())
 
 
+@pytest.mark.parametrize("overlap", [0, 7])
+def test_a_day_read_in_parts_is_stored_like_a_whole_one(
+    shop, few_days, tmp_path, monkeypatch, overlap
+):
+    rows = to_ga4_rows(few_days)
+    pl.concat([rows, rows.head(overlap)]).write_parquet(tmp_path / "parts", row_group_size=170)
+    rows.write_parquet(tmp_path / "whole")
+    monkeypatch.setattr("cartcast_connectors.ga4.files.ROWS_AT_ONCE", 400)
+    assert shop.load(tmp_path / "parts").rows_kept == shop.events().height == rows.height
+    assert all(pl.read_parquet(file)["visitor_id"].is_sorted() for file in stored_files(shop))
+    assert shop.load(tmp_path / "whole").days_changed == 0
+
+
 def test_a_newer_copy_fills_in_and_an_older_one_blanks_nothing(shop, few_days, tmp_path):
     daily, intraday = tmp_path / "daily.parquet", tmp_path / "intraday.parquet"
     to_ga4_rows(few_days).write_parquet(daily)

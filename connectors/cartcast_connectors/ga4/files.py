@@ -9,7 +9,7 @@ from cartcast_connectors.rows import Batch, Locale
 from cartcast_connectors.saved_file import SavedFile
 from cartcast_core.errors import InputError
 
-ROWS_AT_ONCE = 100_000
+ROWS_AT_ONCE = 60_000
 PATHS = (
     *FIELDS,
     "event_params[].key",

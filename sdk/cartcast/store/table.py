@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ FORMAT = "cartcast events, format 1"
 # Files are sorted by visitor, so that a shard reads only its own few row groups of each.
 ROW_GROUP = 8192
 
+# One join keeps all cores busy, so a second at once would only double the memory.
+_JOINING = threading.Lock()
 _OUR_FILE = re.compile(r"connector=[^/]+/day=[^/]+/[^/]+\.parquet")
 
 
@@ -81,8 +84,17 @@ class Store:
 
     def write(self, partition: Partition, rows: pl.DataFrame) -> DataFile:
         """Write rows, sorted by visitor, to a file that no reader sees before `commit`."""
+        return self._sink(partition, rows.lazy(), rows.height)
+
+    def join(self, parts: Sequence[DataFile]) -> DataFile:
+        """`write` the rows of one partition's files as one, without holding them in memory."""
+        rows = pl.merge_sorted([self.scan([part]) for part in parts], key="visitor_id")
+        with _JOINING:
+            return self._sink(parts[0].partition, rows, sum(part.rows for part in parts))
+
+    def _sink(self, partition: Partition, rows: pl.LazyFrame, count: int) -> DataFile:
         path = f"connector={partition.connector}/day={partition.day}/{uuid4().hex}.parquet"
-        rows.select(*EVENT_SCHEMA).lazy().sink_parquet(
+        rows.select(*EVENT_SCHEMA).sink_parquet(
             f"{self.uri}/{path}",
             compression="zstd",
             compression_level=1,
@@ -90,7 +102,7 @@ class Store:
             mkdir=True,
         )
         (written,) = DeltaStorageHandler(self.uri).get_file_info([path])
-        return DataFile(partition, path, rows.height, written.size)
+        return DataFile(partition, path, count, written.size)
 
     def commit(self, add: Iterable[DataFile], remove: Iterable[DataFile]) -> None:
         """Swap files in one step. The log gets no statistics, which would hold visitor ids."""

@@ -79,6 +79,10 @@ def _merge_day(store: Store, day: tuple[list[DataFile], list[tuple[DataFile, str
     if not stored and len(arrived) == 1:
         return DayChange(first, [], 0)
 
+    parts = [file for file, _ in arrived]
+    if not stored and replaces != "session" and _are_disjoint(store, parts):
+        return DayChange(store.join(parts), [], 0)
+
     def read(files: list[DataFile]) -> pl.DataFrame:
         return store.scan(files).select(*EVENT_SCHEMA).collect()
 
@@ -86,9 +90,14 @@ def _merge_day(store: Store, day: tuple[list[DataFile], list[tuple[DataFile, str
     old = read(stored)
     merged = new if replaces == "day" else _newest([old, new], replaces)
     repeats = sum(file.rows for file, _ in arrived) - new.height
-    if merged.equals(old):
+    if merged.height == old.height and merged.equals(_without_repeats(old)):
         return DayChange(None, [], repeats)
     return DayChange(store.write(first.partition, merged), stored, repeats)
+
+
+def _are_disjoint(store: Store, files: list[DataFile]) -> bool:
+    keys = store.scan(files).select(pl.struct(_LEADING).hash()).collect(engine="streaming")
+    return keys.n_unique() == keys.height
 
 
 def _newest(copies: list[pl.DataFrame], replaces: str) -> pl.DataFrame:
