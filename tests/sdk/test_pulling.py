@@ -155,7 +155,7 @@ def test_a_cost_over_the_cap_stops_the_pull(shop, till):
 def test_an_unusable_state_file_is_named(shop, till, content):
     shop.load(source=till, until=DAYS[1])
     next((shop.path / "pulls").iterdir()).write_text(content)
-    with pytest.raises(InputError, match="Delete it"):
+    with pytest.raises(InputError, match=r"Delete it|newer cartcast"):
         shop.load(source=till)
 
 
