@@ -9,6 +9,7 @@ import msgspec
 import polars as pl
 
 from cartcast_connectors.saved_file import SavedFile
+from cartcast_core.event import LIST_SEPARATOR
 
 JSON_CHARACTERS_AT_ONCE = 64 << 20
 
@@ -70,6 +71,20 @@ def entries(table: pl.DataFrame, column: str) -> pl.DataFrame:
         return pl.DataFrame(schema={"row": pl.UInt32})
     numbered = table.select(column).with_row_index("row")
     return numbered.explode(column, empty_as_null=False, keep_nulls=False).unnest(column)
+
+
+def product_fields(products: pl.DataFrame) -> pl.DataFrame:
+    """For each event's `row`, its product fields, from rows of `product`, `category`, `amount`."""
+    lists = products.group_by("row").agg("product", "category", pl.len(), pl.sum("amount"))
+    is_one = pl.col("len") == 1
+    return lists.select(
+        "row",
+        product_id=pl.when(is_one).then(pl.col("product").list.first()),
+        category=pl.when(is_one).then(pl.col("category").list.first()),
+        products=pl.when(~is_one).then(pl.col("product").list.join(LIST_SEPARATOR)),
+        categories=pl.when(~is_one).then(pl.col("category").list.join(LIST_SEPARATOR)),
+        amount=pl.when(pl.col("amount") > 0).then(pl.col("amount").round(6)),
+    )
 
 
 def json_documents(file: SavedFile) -> list[Any]:

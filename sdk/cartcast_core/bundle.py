@@ -17,6 +17,8 @@ INFO_FILE = "model.json"
 PATHS = ("visit", "product", "cart", "cart_checkout", "direct_checkout", "purchase")
 # The graph takes `events` (rows of encoding.COLUMNS) and `at` (the rows to score), and gives these.
 OUTPUTS = ("p_purchase", "p_leave", "p_purchase_7d", *(f"p_path_{path}" for path in PATHS))
+# The top share of scores that is `high`, and the next that is `medium`.
+HIGH_SHARE, MEDIUM_SHARE = 0.05, 0.15
 
 
 class ModelInfo(msgspec.Struct, frozen=True, kw_only=True):

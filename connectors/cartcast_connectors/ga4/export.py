@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from cartcast_connectors.records import entries, leaf
+from cartcast_connectors.records import entries, leaf, product_fields
 from cartcast_connectors.rows import UTC_TIME, Batch, Locale, make_batch
 from cartcast_core.errors import InputError
-from cartcast_core.event import GA4_KINDS, LIST_SEPARATOR
+from cartcast_core.event import GA4_KINDS
 
 # All that is read of an export. Every leaf is taken as text first, since JSON exports quote
 # their integers and an empty Parquet column can have any type.
@@ -63,7 +63,7 @@ def to_batch(export: pl.LazyFrame, locale: Locale) -> Batch:
     as_sent = pl.coalesce(
         pl.when(is_purchase).then(_number("ecommerce.purchase_revenue")),
         _number("value"),
-        "items_value",
+        "amount",
     )
     is_foreign = (pl.col("currency").str.to_uppercase() != locale.currency).fill_null(False)
     converted = in_usd if locale.currency == "USD" else pl.lit(None, pl.Float64)
@@ -137,15 +137,7 @@ def _items(table: pl.DataFrame) -> list[pl.Series]:
         "row",
         product=pl.coalesce(_known(pl.col("item_id")), _known(pl.col("item_name"))),
         category=_known(pl.col("item_category")),
-        value=_number("price") * _number("quantity").fill_null(1),
+        amount=_number("price") * _number("quantity").fill_null(1),
     )
-    events = items.group_by("row").agg("product", "category", pl.len(), total=pl.sum("value"))
-    is_one = pl.col("len") == 1
-    columns = events.select(
-        product_id=pl.when(is_one).then(pl.col("product").list.first()),
-        category=pl.when(is_one).then(pl.col("category").list.first()),
-        products=pl.when(~is_one).then(pl.col("product").list.join(LIST_SEPARATOR)),
-        categories=pl.when(~is_one).then(pl.col("category").list.join(LIST_SEPARATOR)),
-        items_value=pl.when(pl.col("total") > 0).then(pl.col("total").round(6)),
-    )
-    return [_spread(column, events["row"], table.height) for column in columns]
+    events = product_fields(items)
+    return [_spread(column, events["row"], table.height) for column in events.drop("row")]

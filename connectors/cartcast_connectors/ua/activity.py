@@ -9,8 +9,9 @@ import msgspec
 import polars as pl
 
 from cartcast_connectors.minutes import SESSION
+from cartcast_connectors.records import product_fields
 from cartcast_connectors.rows import UTC_TIME, Batch, make_batch
-from cartcast_connectors.ua.hits import product_fields, to_events
+from cartcast_connectors.ua.hits import to_events
 from cartcast_core.errors import InputError
 
 CLIENT_ID = r"\d{1,10}\.\d{9,10}"

@@ -4,10 +4,10 @@ import polars as pl
 
 from cartcast_connectors.cells import to_ids, to_times
 from cartcast_connectors.minutes import SESSION
-from cartcast_connectors.records import entries, leaf
+from cartcast_connectors.records import entries, leaf, product_fields
 from cartcast_connectors.rows import Batch, Locale, make_batch
 from cartcast_connectors.ua.endings import endings
-from cartcast_connectors.ua.hits import product_fields, to_events
+from cartcast_connectors.ua.hits import to_events
 from cartcast_connectors.ua.money import MICROS
 from cartcast_connectors.ua.totals import export_day
 from cartcast_core.errors import InputError

@@ -3,23 +3,8 @@
 import polars as pl
 
 from cartcast_connectors.minutes import SESSION
-from cartcast_core.event import LIST_SEPARATOR
 
 _OF_A_PRODUCT = ["product_id", "category", "products", "categories", "value", "order_id"]
-
-
-def product_fields(products: pl.DataFrame) -> pl.DataFrame:
-    """For each hit's `row`, its product fields, from rows of `product`, `category`, `amount`."""
-    lists = products.group_by("row").agg("product", "category", pl.len(), pl.sum("amount"))
-    is_one = pl.col("len") == 1
-    return lists.select(
-        "row",
-        product_id=pl.when(is_one).then(pl.col("product").list.first()),
-        category=pl.when(is_one).then(pl.col("category").list.first()),
-        products=pl.when(~is_one).then(pl.col("product").list.join(LIST_SEPARATOR)),
-        categories=pl.when(~is_one).then(pl.col("category").list.join(LIST_SEPARATOR)),
-        amount=pl.when(pl.col("amount") > 0).then(pl.col("amount").round(6)),
-    )
 
 
 def to_events(hits: pl.DataFrame) -> pl.DataFrame:

@@ -14,7 +14,7 @@ from cartcast.model.recipe import Fitted, TrainingData, predict
 from cartcast.model.survey import FEWEST_BUYING_SESSIONS, survey
 from cartcast.store.shards import Shard
 from cartcast.workers import Workers
-from cartcast_core.bundle import Bundle, ModelInfo
+from cartcast_core.bundle import HIGH_SHARE, MEDIUM_SHARE, Bundle, ModelInfo
 from cartcast_core.errors import InputError, NotEnoughDataError
 from cartcast_export.graph import export_graph
 
@@ -26,7 +26,6 @@ RECIPES = {
     "paper-decay": "cartcast.paper.recipe:fit_paper_decay",
     "paper-decay-standard": "cartcast.paper.recipe:fit_paper_decay_standard",
 }
-HIGH_SHARE, MEDIUM_SHARE = 0.05, 0.15
 
 
 def recipe_of(model: str, seed: int) -> Callable[[TrainingData, int], Fitted]:

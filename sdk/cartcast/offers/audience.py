@@ -14,11 +14,11 @@ from cartcast.model.labels import WEEK
 from cartcast.model.scoring import score_shard
 from cartcast.shop.folder import ShopFolder
 from cartcast.workers import Workers
+from cartcast_core.bundle import HIGH_SHARE, MEDIUM_SHARE
 from cartcast_core.errors import NotEnoughDataError
 
 LAPSED = "lapsed"
 _BANDS = pl.Enum(["high", "medium", "low", LAPSED, "bought"])
-_HIGH_SHARE, _MEDIUM_SHARE = 0.05, 0.15
 
 
 def build_audience(shop: ShopFolder) -> pl.DataFrame:
@@ -38,9 +38,9 @@ def build_audience(shop: ShopFolder) -> pl.DataFrame:
         .then(pl.lit("bought"))
         .when(place.is_null())
         .then(pl.lit(LAPSED))
-        .when(place <= _HIGH_SHARE)
+        .when(place <= HIGH_SHARE)
         .then(pl.lit("high"))
-        .when(place <= _HIGH_SHARE + _MEDIUM_SHARE)
+        .when(place <= HIGH_SHARE + MEDIUM_SHARE)
         .then(pl.lit("medium"))
         .otherwise(pl.lit("low"))
     )
