@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import cartcast
 from benchmarks.harness import Comparison, race
-from cartcast.insights.campaigns.simulation import simulate_campaigns
+from benchmarks.support.campaign_results import simulate_campaigns
 
 
 def with_scikit_learn(table: pl.DataFrame) -> None:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from benchmarks.harness import Comparison, race, seconds
 from benchmarks.support import shops
-from cartcast_connectors.ga4.export import FIELDS, ITEM_FIELDS, PARAM_SLOTS, PARAMS
+from cartcast_connectors.ga4.events import FIELDS, ITEM_FIELDS, PARAM_SLOTS, PARAMS
 
 FILES = sorted(shops.EXPORT.glob("*.parquet"))
 _PRESENT = [field for field in FIELDS if field != "device.browser"]

@@ -11,7 +11,7 @@ from benchmarks.harness import Comparison, race
 from benchmarks.support import shops
 from cartcast.model.inputs import MODEL_FIELDS
 from cartcast.model.scoring import score_events
-from cartcast_core.event import Event
+from cartcast_core.schema import Event
 from cartcast_core.timeline import in_order
 
 

@@ -13,8 +13,8 @@ from benchmarks.harness import Comparison, race
 from benchmarks.support import eager, shops
 from benchmarks.support.processes import race_processes
 from cartcast.model.default import id_counts
+from cartcast_functions.adapters.aws import make_handler
 from cartcast_functions.app import App
-from cartcast_functions.aws import make_handler
 
 CALLS = 300
 _TAG_FIELDS = ("session_id", "time", "kind", "page", "visit_number", "device", "browser", "source")
@@ -22,7 +22,7 @@ _FIRST_ANSWER = """
 import sys
 from pathlib import Path
 from cartcast_functions.app import App
-from cartcast_functions.aws import make_handler
+from cartcast_functions.adapters.aws import make_handler
 event = {"httpMethod": "POST", "path": "/v1/score", "body": sys.argv[2]}
 assert make_handler(App.from_folder(Path(sys.argv[1])))(event, None)["statusCode"] == 200
 """

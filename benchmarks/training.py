@@ -9,11 +9,13 @@ from torch.nn.utils.rnn import pack_padded_sequence
 
 from benchmarks.harness import Comparison, race
 from benchmarks.support import shops
-from cartcast.model.default import id_counts, one_thread_each
+from cartcast.model.default import id_counts
+from cartcast.model.epochs import one_thread_each
+from cartcast.model.examples import batches
 from cartcast.model.features import Featurizer
 from cartcast.model.fitting import BATCH_EVENTS, make_optimizer, train_step
 from cartcast.model.network import DoubleLstm
-from cartcast.model.sampling import batches, draw_epoch
+from cartcast.model.sampling import draw_epoch
 
 STEPS = 25
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import polars as pl
 
+from cartcast.events.coverage import Coverage
+
 REPO = Path(__file__).parents[1]
 SHARED = REPO.parent / "shared"
 NOON = datetime(2026, 3, 2, 12, tzinfo=UTC)
@@ -25,6 +27,13 @@ def event(seconds, kind="page_view", **fields):
 
 def frame(*events):
     return pl.from_dicts(events, infer_schema_length=None)
+
+
+def coverage(days, end_s, outages=()):
+    """Of some days from NOON's on. `outages` are pairs of a day and a kind."""
+    funnel = pl.DataFrame({"day": [NOON.date() + timedelta(n) for n in range(days)]})
+    broken = pl.DataFrame(list(outages), {"day": pl.Date, "kind": pl.String}, orient="row")
+    return Coverage("UTC", NOON + timedelta(seconds=end_s), funnel, broken)
 
 
 def configure(shop, toml):

@@ -2,6 +2,9 @@
 
 import json
 import re
+import shutil
+import subprocess
+import sys
 import tarfile
 from datetime import date
 from types import SimpleNamespace
@@ -11,8 +14,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import cartcast
-from cartcast.deployment.history import embedded_history
-from cartcast.offers.ledger import open_ledger
+from cartcast.audiences.ledger import open_ledger
+from cartcast.deploy.history import embedded_history
 from cartcast_functions.history.keeper import Keeper
 from tests.support import NOON, REPO, event, frame
 
@@ -53,6 +56,41 @@ def test_history_and_ledger_open(stored):
 @pytest.mark.parametrize("pattern", ["shop.toml", "models/live.json", "models/*/model.json"])
 def test_a_newer_format_is_refused(stored, pattern):
     (file,) = stored.shop.path.glob(pattern)
-    file.write_text(re.sub(r'(format"?\s*[=:]\s*)1', r"\g<1>99", file.read_text()))
+    file.write_text(re.sub(r'(format"?\s*[=:]\s*)\d', r"\g<1>99", file.read_text()))
     with pytest.raises(cartcast.InputError, match="newer cartcast"):
         stored.shop.score()
+
+
+SCORE_AGAIN = """
+import sys, cartcast, polars as pl
+from cartcast_core.schema import FIELDS, RANK
+assert RANK["wish"] < RANK["add_to_cart"] and "tier" in FIELDS
+shop = cartcast.Shop("shop")
+shop.score("scores.parquet", every_event=True)
+print(shop.scorer().score(shop.events(visitor_id=sys.argv[1]))["p_purchase"])
+print(shop.explain(sys.argv[1]).sessions[-1].reasons[0].input)
+row = {"visitor_id": "new", "time": "2026-03-02T12:00:00Z", "kind": "wish", "tier": "gold"}
+shop.load(pl.DataFrame(row))
+print(*shop.events(visitor_id="new").select("kind", "tier").row(0))
+"""
+
+
+def test_a_new_kind_and_a_new_field_change_no_stored_models_scores(stored):
+    source = shutil.copytree(REPO / "sdk/cartcast_core", stored.folder / "cartcast_core")
+    table = (source / "schema.py").read_text()
+    for row, new in [
+        ('    Kind("product_view"', '    Kind("wish", tally="Wishes"),\n'),
+        ('    Field("device"', '    Field("tier", "text", "Tier", "word"),\n'),
+    ]:
+        table = table.replace(row, new + row)
+    (source / "schema.py").write_text(table)
+    expected = stored.shop.score(every_event=True)
+    visitor = expected.filter(kind="add_to_cart")["visitor_id"][0]
+    reason = stored.shop.explain(visitor).sessions[-1].reasons[0].input
+
+    command = [sys.executable, "-c", SCORE_AGAIN, visitor]
+    live, *rest = subprocess.check_output(command, cwd=stored.folder, text=True).splitlines()
+    assert_frame_equal(pl.read_parquet(stored.folder / "scores.parquet"), expected)
+    last = expected.filter(visitor_id=visitor)["p_purchase"][-1]
+    assert float(live) == pytest.approx(last, abs=1e-5)
+    assert rest == [reason, "wish gold"]

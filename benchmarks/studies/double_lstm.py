@@ -12,17 +12,20 @@ import torch
 
 from benchmarks.studies import print_table, shop_and_test_day
 from benchmarks.studies.targeting import VERSION_NAMES, print_targeting
+from benchmarks.support.accuracy import ACCURACY_BANDS, band_accuracy
+from benchmarks.support.targeting_baselines import RANDOM, STATISTICAL, with_baselines
 from cartcast.days import day_start
+from cartcast.events.sessions import changes
+from cartcast.model.dataset import read_training_data
+from cartcast.model.export import to_bundles
 from cartcast.model.inputs import MODEL_FIELDS, encode_events
-from cartcast.model.training import read_training_data, to_bundle
-from cartcast.paper.attribution import ACCURACY_BANDS, Attribution, attribute, band_accuracy
+from cartcast.paper.attribution import Attribution, attribute
 from cartcast.paper.inputs import TRANSACTION
 from cartcast.paper.network import Scaling
-from cartcast.paper.recipe import fit_paper
-from cartcast.paper.targeting import RANDOM, STATISTICAL, with_baselines
-from cartcast.store.reading import SESSION, changes
+from cartcast.paper.training import PaperModel
 from cartcast.workers import Workers
 from cartcast_core.encoding import Encoder
+from cartcast_core.schema import SESSION
 
 
 def sessions_of(events: pl.DataFrame) -> pl.DataFrame:
@@ -51,7 +54,7 @@ def main() -> None:
     shop, test_from = shop_and_test_day(__doc__)
     torch.set_num_threads(1)
     shards, start = shop.shards(), day_start(test_from, shop.config.timezone)
-    data = read_training_data(shards, start, Workers())
+    data = read_training_data(shop.shards(test_from), Workers())
 
     events = pl.concat(shard.events(MODEL_FIELDS) for shard in shards).filter(
         pl.col("kind").is_in(data.survey.kinds), (pl.max("time") >= start).over("visitor_id")
@@ -63,14 +66,14 @@ def main() -> None:
 
     rows = []
     for attribution, scaling in product(get_args(Attribution), get_args(Scaling)):
-        fitted = fit_paper(data, 0, attribution=attribution, scaling=scaling)
+        fitted = PaperModel(attribution=attribution, scaling=scaling).fit(data, 0)
         inputs = fitted.module.read(encoded)
         actual = attribute(inputs.paths.numpy(), inputs.opens_visitor.numpy(), attribution)
         predicted = fitted.module.whole_sessions(inputs).numpy()[is_judged]
         rows.append([f"{attribution}, {scaling}", *accuracy_cells(predicted, actual[is_judged])])
         if scaling == "min-max":
             last = last.with_columns(pl.Series(attribution, predicted[:, TRANSACTION]))
-            bundle = to_bundle(fitted, data, shards[0], model=VERSION_NAMES[attribution], seed=0)
+            bundle = next(to_bundles(fitted, data, VERSION_NAMES[attribution], 0))
             with shop.locked():
                 shop.versions.save(bundle)
 

@@ -4,7 +4,7 @@ import argparse
 
 import cartcast
 from benchmarks.studies import print_table
-from cartcast.evidence.flat_table import HEADINGS
+from cartcast.evaluation.compare_table import HEADINGS
 
 # What is known when a session starts. The study takes each as a category.
 COLUMNS = (

@@ -1,17 +1,19 @@
 """The session-start models on a shop's sessions, with a split in time."""
 
 from benchmarks.studies import print_table, shop_and_test_day
+from cartcast.baselines.start_scores import score_starts
+from cartcast.baselines.starts import read_starts
 from cartcast.days import day_start
-from cartcast.evidence.metrics import measure
-from cartcast.paper.sessions import read_sessions
-from cartcast.paper.start_scores import score_starts
+from cartcast.evaluation.metrics import measure
+from cartcast.events.coverage import read_coverage
 from cartcast.workers import Workers
 
 
 def main() -> None:
     shop, test_from = shop_and_test_day(__doc__)
     start = day_start(test_from, shop.config.timezone)
-    found = score_starts(read_sessions(shop.shards(), Workers()), start)
+    shards = shop.shards()
+    found = score_starts(read_starts(shards, read_coverage(shards, Workers()), Workers()), start)
     test, rows = found.sessions, []
     for name, threshold in found.thresholds.items():
         figures = measure(test["bought"], test[name], test["visitor_id"], threshold=threshold)

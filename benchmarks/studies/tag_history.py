@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 import cartcast
 from cartcast.days import day_start
-from cartcast.evidence.moments import read_coverage
+from cartcast.events.coverage import read_coverage
 from cartcast.model.inputs import encode_events
 from cartcast.model.labels import with_labels
 from cartcast.model.scoring import score_events
@@ -43,7 +43,7 @@ def main(path):
     shop = cartcast.Shop(path)
     scorer = shop.scorer()
     start = day_start(scorer.info.last_day + timedelta(days=1), shop.config.timezone)
-    coverage, _ = read_coverage(shop.shards(), Workers())
+    coverage = read_coverage(shop.shards(), Workers())
     events = shop.events().filter(pl.col("kind").is_in(scorer.info.kinds))
     events = events.filter(pl.col("time").max().over("visitor_id") >= start)
     events = with_labels(events, coverage).with_columns(

@@ -10,16 +10,12 @@ import numpy as np
 import polars as pl
 
 from benchmarks.studies import print_table, shop_and_test_day
+from benchmarks.support.targeting_baselines import RANDOM, STATISTICAL, with_baselines
 from cartcast.days import day_start
-from cartcast.evidence.metrics import measure
-from cartcast.evidence.moments import read_coverage, shop_moments
-from cartcast.paper.targeting import (
-    RANDOM,
-    STATISTICAL,
-    target_by_chance,
-    target_top,
-    with_baselines,
-)
+from cartcast.evaluation.metrics import measure
+from cartcast.evaluation.moments import shop_moments
+from cartcast.events.coverage import read_coverage
+from cartcast.paper.targeting import target_by_chance, target_top
 from cartcast.workers import Workers
 
 VERSION_NAMES = {"time decay": "paper-decay", "linear": "paper"}
@@ -73,7 +69,7 @@ def main() -> None:
 
     shards, workers = shop.shards(), Workers()
     start = day_start(test_from, shop.config.timezone)
-    moments = shop_moments(shards, bundles, read_coverage(shards, workers)[0], workers, start=start)
+    moments = shop_moments(shards, bundles, read_coverage(shards, workers), workers, start=start)
     sessions = with_baselines(moments.filter(moment="page 3"))
     names = [RANDOM, STATISTICAL, *bundles]
     print_targeting(sessions, names)

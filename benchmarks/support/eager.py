@@ -48,7 +48,7 @@ def eager_app(folder: Path) -> App:
 
 
 if __name__ == "__main__":
-    from cartcast_functions.aws import make_handler
+    from cartcast_functions.adapters.aws import make_handler
 
     event = {"httpMethod": "POST", "path": "/v1/score", "body": sys.argv[2]}
     assert make_handler(eager_app(Path(sys.argv[1])))(event, None)["statusCode"] == 200

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import cartcast
 from benchmarks.harness import DATA
-from cartcast.model.recipe import Fitted, TrainingData
-from cartcast.model.training import read_training_data, recipe_of, to_bundle
+from cartcast.model.dataset import TrainingData, read_training_data
+from cartcast.model.default import DefaultModel
+from cartcast.model.export import to_bundles
+from cartcast.model.protocol import Fitted
 from cartcast.workers import Workers
 
 EXPORT = DATA / "ga4-shop"
@@ -29,15 +31,15 @@ def empty_shop() -> cartcast.Shop:
 def loaded() -> tuple[cartcast.Shop, TrainingData]:
     shop = empty_shop()
     shop.load(EXPORT)
-    return shop, read_training_data(shop.shards(), None, Workers())
+    return shop, read_training_data(shop.shards(), Workers())
 
 
 @cache
 def trained() -> tuple[cartcast.Shop, Fitted]:
     """The shop with a live default model, and that model as torch modules."""
     shop, data = loaded()
-    fitted = recipe_of("default", 0)(data, 0)
-    bundle = to_bundle(fitted, data, shop.shards()[0], model="default", seed=0)
+    fitted = DefaultModel().fit(data, 0)
+    bundle = next(to_bundles(fitted, data, "default", 0))
     shop.versions.save(bundle)
     shop.versions.promote(bundle.info.version)
     return shop, fitted

@@ -1,18 +1,13 @@
 """Finds the files under some paths and hands each to the reader that knows it."""
 
-import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-import msgspec
-import polars as pl
-
 from cartcast_connectors import own_schema
+from cartcast_connectors.batch import Batch, Locale
+from cartcast_connectors.formats.saved_file import reading
 from cartcast_connectors.ga4 import files as ga4
 from cartcast_connectors.matomo import files as matomo
-from cartcast_connectors.rows import Batch, Locale
-from cartcast_connectors.saved_file import SavedFile
 from cartcast_connectors.ua import files as ua
 from cartcast_core.errors import InputError
 
@@ -44,29 +39,6 @@ def _files_under(folder: Path) -> list[Path]:
     )
     # Later files win, and GA4's daily table is the better copy of an intraday one.
     return sorted(files, key=lambda file: ("intraday" not in file.name, file))
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[SavedFile]:
-    """Open a file; whatever is wrong with it becomes one error that names it."""
-    try:
-        yield SavedFile(path)
-    except InputError as error:
-        raise InputError(f"Cannot read {path}: {error}") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
-    except (
-        pl.exceptions.PolarsError,
-        msgspec.DecodeError,
-        UnicodeError,
-        EOFError,
-        RecursionError,
-        zlib.error,
-    ) as error:
-        cause = str(error).partition("\n")[0][:200]
-        raise InputError(
-            f"Cannot read {path}: it is damaged or cut short ({cause}). Export it again."
-        ) from None
 
 
 def read_file(path: Path, locale: Locale) -> Iterator[Batch]:

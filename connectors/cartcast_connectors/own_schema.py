@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from cartcast_connectors.cells import to_ids, to_numbers, to_times
-from cartcast_connectors.rows import EVENT_SCHEMA, Batch, Locale, make_batch
-from cartcast_connectors.saved_file import SavedFile
-from cartcast_connectors.tables import column_key, read_table
+from cartcast_connectors.batch import EVENT_SCHEMA, Batch, Locale, make_batch
+from cartcast_connectors.formats.delimited import column_key, read_table
+from cartcast_connectors.formats.saved_file import SavedFile
+from cartcast_connectors.formats.values import to_ids, to_numbers, to_times
 from cartcast_core.errors import InputError
-from cartcast_core.event import GA4_KINDS, KINDS
+from cartcast_core.schema import GA4_KINDS, KINDS
 
 CONNECTOR = "events"
 PARQUET_ROWS_AT_ONCE = 500_000
@@ -27,9 +27,8 @@ def recognises(file: SavedFile) -> bool:
 
 def read(file: SavedFile, locale: Locale) -> Iterator[Batch]:
     if file.form == "parquet":
-        table = file.scan_parquet()
-        for start in range(0, table.select(pl.len()).collect().item() or 1, PARQUET_ROWS_AT_ONCE):
-            yield to_batch(table.slice(start, PARQUET_ROWS_AT_ONCE).collect(), locale)
+        for part in list(file.parquet_parts(PARQUET_ROWS_AT_ONCE)) or [file.scan_parquet()]:
+            yield to_batch(part.collect(), locale)
     else:
         yield to_batch(pl.DataFrame([_unescaped(column) for column in read_table(file)]), locale)
 

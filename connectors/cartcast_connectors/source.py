@@ -6,9 +6,10 @@ from datetime import date
 from importlib.metadata import entry_points
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
+import msgspec
 import tenacity
 
-from cartcast_connectors.rows import Batch, Locale
+from cartcast_connectors.batch import Batch, Locale
 from cartcast_core.errors import InputError, SourceError, TemporarySourceError
 
 T = TypeVar("T")
@@ -57,6 +58,13 @@ def open_source(settings: Mapping[str, Any], locale: Locale) -> Source:
         )
     source: Source = known[name].load()(options, locale)
     return source
+
+
+def read_settings(settings: Mapping[str, Any], form: type[T]) -> T:
+    try:
+        return msgspec.convert(dict(settings), form, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"Cannot use [source] in shop.toml: {error}. Correct it.") from None
 
 
 def with_retries(call: Callable[[], T], *, sleep: Sleep = time.sleep) -> T:

@@ -33,7 +33,7 @@ _MAIN = """\
 from pathlib import Path
 
 from cartcast_functions.app import App
-from cartcast_functions.{cloud} import make_handler
+from cartcast_functions.adapters.{cloud} import make_handler
 
 handler = make_handler(App.from_folder(Path(__file__).parent))
 """

@@ -12,18 +12,14 @@ import requests
 from urllib3.exceptions import ConnectTimeoutError, ProxyError
 
 from cartcast_core.errors import InputError
-from cartcast_core.event import PUSHED_EVENT
+from cartcast_core.schema import PUSHED_EVENT
 
 # Two numbers from Google's script, a server container's text and number, or a UUID.
 CLIENT_ID = r"^([!-~]{1,200}\.[0-9]{1,20}|[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12})$"
 
-_RESERVED_PREFIXES = ("ga_", "google_", "firebase_")
-_RESERVED_PROPERTIES = (
-    "user_id",
-    "first_open_time",
-    "first_visit_time",
-    "last_deep_link_referrer",
-    "first_open_after_install",
+_RESERVED = (
+    "(?i:ga|google|firebase)_.*|user_id|first_(open|visit)_time|first_open_after_install"
+    "|last_deep_link_referrer"
 )
 
 # urllib3 logs each URL, and Google wants the secret in it.
@@ -40,29 +36,13 @@ def band_payload(client_id: str, user_property: str, band: str) -> dict[str, Any
     }
 
 
-def check_payload(payload: Mapping[str, Any]) -> None:
-    """Refuse what GA4 would answer with a 2xx and then drop."""
-    if not re.fullmatch(CLIENT_ID, payload["client_id"]):
-        raise InputError("GA4 would not know this visitor: the id is no GA4 client id.")
-    for name, entry in payload["user_properties"].items():
-        _check_field("user property", name, 24, entry["value"], 36)
-    for event in payload["events"]:
-        _check_field("event", event["name"], 40)
-        for name, value in event["params"].items():
-            _check_field("parameter", name, 40, value, 100)
-
-
-def _check_field(
-    what: str, name: str, longest: int, value: str = "", longest_value: int = 0
-) -> None:
-    is_reserved = name.lower().startswith(_RESERVED_PREFIXES) or name in _RESERVED_PROPERTIES
-    if is_reserved or len(name) > longest or not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name):
+def check_property(name: str) -> None:
+    """Refuse a name that GA4 would answer with a 2xx and then drop."""
+    if re.fullmatch(_RESERVED, name) or not re.fullmatch("[A-Za-z][A-Za-z0-9_]{0,23}", name):
         raise InputError(
-            f"GA4 would drop the {what} {name!r}. Use up to {longest} letters, digits and _, "
+            f"GA4 would drop the user property {name!r}. Use up to 24 letters, digits and _, "
             "starting with a letter, and no name or prefix that Google reserves."
         )
-    if len(value) > longest_value:
-        raise InputError(f"GA4 would drop the {what} {name!r}: its value is over {longest_value}.")
 
 
 @dataclass(frozen=True)
@@ -83,7 +63,6 @@ class Collector:
         self._session.headers["content-type"] = "application/json"
 
     def send(self, payload: Mapping[str, Any]) -> Failure | None:
-        check_payload(payload)
         try:
             status = self._session.post(
                 self._endpoint,

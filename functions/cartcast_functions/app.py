@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import msgspec
 
 from cartcast_core.bundle import read_bundle
-from cartcast_core.event import EpochMilliseconds, Event, Text
+from cartcast_core.schema import EpochMilliseconds, Event, Text
 from cartcast_core.scorer import Scorer
 from cartcast_core.timeline import in_order
 from cartcast_functions.logs import Log, log_to_stderr, no_log
@@ -20,7 +20,7 @@ from cartcast_functions.messages import (
     decode,
     json_response,
 )
-from cartcast_functions.offers import choose_offer
+from cartcast_functions.offers import check_outputs, choose_offer
 from cartcast_functions.settings import MODEL_FOLDER, SETTINGS_FILE, Settings
 
 MAX_EVENTS = 5000
@@ -44,6 +44,7 @@ class App:
     """Safe to share between threads."""
 
     def __init__(self, scorer: Scorer, settings: Settings, *, log: Log = no_log) -> None:
+        check_outputs(settings.offers, scorer.info)
         self.scorer, self.settings, self._log = scorer, settings, log
         patterns = (".+" if o == "*" else re.escape(o) for o in settings.origins)
         self._origins = re.compile("|".join(patterns).replace(r"\*", "[a-z0-9.-]+") or "(?!)")

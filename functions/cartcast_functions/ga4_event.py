@@ -7,33 +7,29 @@ from urllib.parse import parse_qsl
 
 import msgspec
 
-from cartcast_core.event import GA4_KINDS, Amount, Count, EpochMilliseconds, Event, Text
+from cartcast_core.browsers import BROWSERS
 from cartcast_core.pages import page_of
 from cartcast_core.referrers import HOST, channel_of
+from cartcast_core.schema import (
+    BASKET_KINDS,
+    GA4_KINDS,
+    Amount,
+    Count,
+    EpochMilliseconds,
+    Event,
+    Text,
+)
 from cartcast_functions.history.records import Record
 
 # GA4 itself cuts parameters to this length.
 LONGEST_VALUE = 100
 _NO_VALUE = (None, "", "(not set)")
-_BASKET_KINDS = ("add_to_cart", "remove_from_cart", "cart_view", "checkout", "purchase")
-
-# In GA4's words. The first match counts, since most browsers also name the ones they build on.
-_BROWSERS = {
-    "Edge": "Edg(e|A|iOS)?/",
-    "Samsung Internet": "SamsungBrowser/",
-    "Opera": "OPR/",
-    "Firefox": "Firefox/|FxiOS/",
-    "Android Webview": r"; wv\)",
-    "Chrome": "Chrome/|CriOS/",
-    "Safari": "Safari/",
-    "Safari (in-app)": "iPhone|iPad",
-}
 
 Scalar = Text | int | None
 Filled = Annotated[str, msgspec.Meta(min_length=1, max_length=256)]
 
 
-class Item(msgspec.Struct):
+class Ga4Item(msgspec.Struct):
     item_id: Scalar = None
     item_name: Scalar = None
     item_category: Scalar = None
@@ -58,7 +54,7 @@ class Ga4Event(msgspec.Struct):
     transaction_id: Scalar = None
     value: Amount | Text | None = None
     currency: Text | None = None
-    items: list[Item] | None = None
+    items: list[Ga4Item] | None = None
     event_id: Text | float | None = None
     page_id: Scalar = msgspec.field(default=None, name="x-ga-page_id")
     request_count: Scalar = msgspec.field(default=None, name="x-ga-request_count")
@@ -73,7 +69,7 @@ def to_record(sent: Ga4Event, now_ms: float, currency: str | None) -> Record:
     """The event as the GA4 export would give it, before funnel rules."""
     time_ms = now_ms if sent.time is None else sent.time
     kind = GA4_KINDS.get(sent.event_name, "other")
-    item = sent.items[0] if sent.items and len(sent.items) == 1 else Item()
+    item = sent.items[0] if sent.items and len(sent.items) == 1 else Ga4Item()
     is_foreign = currency and sent.currency and sent.currency.upper() != currency
     source, medium = _channel(sent.page_location or "", sent.page_referrer or "")
     agent = sent.user_agent or ""
@@ -89,7 +85,7 @@ def to_record(sent: Ga4Event, now_ms: float, currency: str | None) -> Record:
         value=None if is_foreign else _value(sent, kind),
         order_id=_short(sent.transaction_id) if kind == "purchase" else None,
         device=_device(agent),
-        browser=next((name for name, sign in _BROWSERS.items() if re.search(sign, agent)), None),
+        browser=next((name for name, sign in BROWSERS.items() if re.search(sign, agent)), None),
         source=_short(source),
         medium=_short(medium),
     )
@@ -117,7 +113,7 @@ def _value(sent: Ga4Event, kind: str) -> float | None:
         return value
     items = sent.items or []
     # Several items on anything but a cart or an order are a list being shown.
-    if len(items) > 1 and kind not in _BASKET_KINDS:
+    if len(items) > 1 and kind not in BASKET_KINDS:
         return None
     total = sum((_number(item.price) or 0) * (_number(item.quantity) or 1) for item in items)
     return _number(round(total, 6)) if total > 0 else None

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from cartcast_core.event import Event
 from cartcast_core.funnel import kind_of
+from cartcast_core.schema import Event
 from cartcast_core.scorer import Scorer
 from cartcast_core.timeline import Entry, in_order
 from cartcast_functions.ga4_event import Ga4Event, to_record

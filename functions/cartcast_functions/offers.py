@@ -15,7 +15,8 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from cartcast_core.event import KINDS, OWN_RECORD, SESSION_TIMEOUT
+from cartcast_core.bundle import ModelInfo
+from cartcast_core.schema import BROWSING_KINDS, CART_KINDS, KINDS, OWN_RECORD, SESSION_TIMEOUT
 from cartcast_core.timeline import Entry
 
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -32,9 +33,6 @@ RECORD_PATTERN = f"^{OWN_RECORD}(?<arm>offer|holdout|shadow)_(?<offer>{_NAME})$"
 
 _DAY_MS = 86_400_000
 _TIMEOUT_MS = SESSION_TIMEOUT.total_seconds() * 1000
-# Not list_view, which a checkout page's recommendations send too.
-_BROWSING = frozenset({"search", "list_click", "product_view"})
-_CART = frozenset({"add_to_cart", "remove_from_cart", "cart_view"})
 
 
 class Offer(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -72,6 +70,10 @@ class Offer(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
         if not self.bands or not self.stages:
             raise ValueError(f"offer {self.name!r} has no bands or no stages, so nobody qualifies")
 
+    @property
+    def reads_p_leave(self) -> bool:
+        return self.mode != "off" and (self.min_p_leave, self.max_p_leave) != (0, 1)
+
 
 class HoldoutChange(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """On `day`, a function with a new holdout share took over from one with `holdout_before`."""
@@ -103,8 +105,14 @@ def check_offers(offers: Sequence[Offer]) -> None:
             raise ValueError(f"offer {offer.name!r} comes after {offer.after!r}, no other offer")
 
 
+def check_outputs(offers: Sequence[Offer], model: ModelInfo) -> None:
+    for offer in offers:
+        if offer.reads_p_leave:
+            model.require("p_leave", f"the offer {offer.name}")
+
+
 @dataclass(slots=True)
-class Visit:
+class Progress:
     """Where a visitor stands, after `add` has had each of their events in order."""
 
     now_ms: float = -inf
@@ -128,7 +136,7 @@ class Visit:
         self.now_ms = now_ms
         if kind == "page_view":
             self.page_views += 1
-        elif kind in _CART or (kind in _BROWSING and self.stage == "checkout"):
+        elif kind in CART_KINDS or (kind in BROWSING_KINDS and self.stage == "checkout"):
             self.stage = "cart"
         elif kind == "product_view" and self.stage == "visit":
             self.stage = "product"
@@ -144,7 +152,7 @@ class Visit:
 def qualifying_offer(
     offers: Sequence[Offer],
     experiment: ExperimentSettings,
-    visit: Visit,
+    visit: Progress,
     scores: Mapping[str, Any],
     seen: OffersSeen,
 ) -> Offer | None:
@@ -163,13 +171,13 @@ def qualifying_offer(
     return None if recent & {"live", offer.mode} else offer
 
 
-def _fits(offer: Offer, visit: Visit, scores: Mapping[str, Any], seen: OffersSeen) -> bool:
+def _fits(offer: Offer, visit: Progress, scores: Mapping[str, Any], seen: OffersSeen) -> bool:
     if not (
         offer.mode != "off"
         and visit.stage in offer.stages
         and scores["band"] in offer.bands
         and offer.min_p_purchase <= scores["p_purchase"] <= offer.max_p_purchase
-        and offer.min_p_leave <= scores["p_leave"] <= offer.max_p_leave
+        and (not offer.reads_p_leave or offer.min_p_leave <= scores["p_leave"] <= offer.max_p_leave)
         and visit.page_views <= (offer.max_page_views or inf)
     ):
         return False
@@ -196,7 +204,7 @@ def choose_offer(
     """The reply's `offer` as of the timeline's last event, or None if the visitor has none."""
     if not offers or visitor_id in (None, "", "(not set)"):
         return None
-    visit = Visit()
+    visit = Progress()
     for time, rank, session, _ in timeline:
         visit.add(time, KINDS[rank], session)
     offer = qualifying_offer(offers, experiment, visit, reply, offers_seen or {})

@@ -5,21 +5,101 @@ import re
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
 import msgspec
 
-from cartcast.deployment.settings import DeploymentSettings
-from cartcast.offers.settings import PushSettings
 from cartcast_core.errors import InputError
+from cartcast_core.formats import SETTINGS
 from cartcast_core.funnel import DEFAULT_RULES, Rule
 from cartcast_export.tags.settings import TagSettings
 from cartcast_functions.offers import ExperimentSettings, Offer, check_offers
 
-FORMAT = 1
-
 _ORIGIN = re.compile(r"\*|https?://(\*\.)?[a-z0-9.-]+(:\d+)?")
+# Google's service account ids leave room for no more.
+LONGEST_NAME = 21
+_NAME = f"[a-z0-9]([a-z0-9-]{{0,{LONGEST_NAME - 2}}}[a-z0-9])?"
+# The periods that CloudWatch offers, up to a year.
+LogDays = Literal[1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365]
+Band = Literal["high", "medium", "low", "bought"]
+
+# The secret travels in the URL, so plain HTTP is for this machine only.
+_ENDPOINT = r"(https://[\w.-]+|http://(127\.0\.0\.1|localhost))(:\d{1,5})?(/[\w./-]*)?"
+
+
+class DeploymentSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """
+    Attributes:
+        url: The deployed function's address, without `/v1/...`.
+        name: Cloud resources are called `cartcast-NAME`. By default, after the shop's folder.
+        project: The Google Cloud project.
+        max_instances: The cap on scale, and so on the bill.
+        reserve_instances: Lambda's cap is a reservation, which a new account may be unable to make.
+        history: The store behind the keyed route. With none, a deployed function has no such route.
+        key_env: The environment variable that holds the keyed route's secret.
+    """
+
+    url: str | None = None
+    name: str | None = None
+    region: str | None = None
+    project: str | None = None
+    max_instances: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 5
+    reserve_instances: bool = True
+    log_days: LogDays = 30
+    alarm_email: str | None = None
+    history: Literal["dynamodb", "firestore"] | None = None
+    history_days: Annotated[int, msgspec.Meta(ge=1, le=400)] = 30
+    key_env: str = "CARTCAST_KEY"
+
+    def __post_init__(self) -> None:
+        if self.url is not None:
+            msgspec.structs.force_setattr(self, "url", base_url(self.url))
+        if self.name is not None and not re.fullmatch(_NAME, self.name):
+            raise ValueError(
+                f"name {self.name!r} must be up to {LONGEST_NAME} lower-case letters, digits and "
+                "inner hyphens"
+            )
+        # The value is not quoted, in case it is the key itself.
+        if not re.fullmatch("[A-Z_][A-Z0-9_]*", self.key_env):
+            raise ValueError("key_env must name an environment variable, such as CARTCAST_KEY")
+        # Filling and erasing must never reach another merchant's store by a default.
+        place = "region" if self.history == "dynamodb" else "project"
+        if self.history and not (self.name and getattr(self, place)):
+            raise ValueError(f"history = {self.history!r} also needs `name` and `{place}`")
+
+
+def base_url(url: str) -> str:
+    """A function's address without a route. Visitors' events travel unencrypted only locally."""
+    base = re.sub(r"(/v1(/(score|event|health|model))?)?/*$", "", url.strip())
+    host = r"https://[a-z0-9.-]+|http://(127\.0\.0\.1|localhost)"
+    if not re.fullmatch(rf"({host})(:\d+)?(/[\w.~%$-]+)*", base, re.I | re.A):
+        raise ValueError(
+            "the function's url must be like https://host/path, with no query or password "
+            "(http:// only for 127.0.0.1 and localhost)"
+        )
+    return base
+
+
+class PushSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    measurement_id: str | None = None
+    api_secret_env: str = "GA4_API_SECRET"
+    user_property: str = "cartcast_band"
+    bands: tuple[Band, ...] = ("high", "medium", "low", "bought")
+    endpoint: str = "https://www.google-analytics.com/mp/collect"
+    timeout_s: Annotated[float, msgspec.Meta(gt=0, le=600)] = 20.0
+    max_data_age_days: Annotated[int, msgspec.Meta(ge=1, le=36_500)] = 7
+
+    def __post_init__(self) -> None:
+        # No message repeats a value, which may be a secret pasted in the wrong place.
+        if self.measurement_id is not None and not re.fullmatch("G-[A-Z0-9]+", self.measurement_id):
+            raise ValueError("measurement_id must be a web stream's id, such as G-AB12CD34EF")
+        if not re.fullmatch("[A-Z_][A-Z0-9_]*", self.api_secret_env):
+            raise ValueError(
+                "api_secret_env must name an environment variable in capitals, not hold the secret"
+            )
+        if not re.fullmatch(_ENDPOINT, self.endpoint):
+            raise ValueError("endpoint must be an https:// address with no query")
 
 
 class Filters(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -37,7 +117,7 @@ class Filters(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class ShopConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     timezone: str
     currency: str
-    format: int = FORMAT
+    format: int = SETTINGS.version
     origins: tuple[str, ...] = ()
     store: str | None = None
     source: dict[str, Any] | None = None
@@ -69,6 +149,12 @@ class ShopConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 )
 
     @property
+    def offers_look_back_days(self) -> int:
+        """How long a visitor's history must last for the offers' caps to hold."""
+        caps = [offer.per_days for offer in self.offers if offer.mode != "off"]
+        return max(*caps, self.experiment.days_after_purchase) if caps else 0
+
+    @property
     def rules(self) -> tuple[Rule, ...]:
         """The shop's own funnel rules, then the defaults."""
         return self.funnel + (DEFAULT_RULES if self.default_funnel else ())
@@ -78,15 +164,15 @@ def read_config(file: Path) -> ShopConfig:
     if not file.is_file():
         raise InputError(
             f"{file.parent} is not a shop: it has no shop.toml. Check the path, or create one "
-            "with `cartcast init SHOP --timezone ZONE --currency CODE`."
+            "with `cartcast init`."
         )
     try:
-        settings = tomllib.loads(file.read_text("utf-8-sig"))
-        if settings.get("format", FORMAT) != FORMAT:
-            raise InputError(f"format {settings['format']!r} needs a newer cartcast")
+        settings = SETTINGS.migrated(tomllib.loads(file.read_text("utf-8-sig")), "it")
         return msgspec.convert(settings, ShopConfig)
     except ValueError as error:
-        raise InputError(f"Cannot use {file}: {error}. Correct it and run again.") from None
+        raise InputError(
+            f"Cannot use {file}: {str(error).rstrip('.')}. {SETTINGS.remedy}"
+        ) from None
 
 
 def first_config(timezone: str, currency: str, origins: Sequence[str]) -> str:
@@ -95,7 +181,7 @@ def first_config(timezone: str, currency: str, origins: Sequence[str]) -> str:
         timezone, currency.upper(), origins=tuple(url.lower().rstrip("/") for url in origins)
     )
     return f"""\
-format = {FORMAT}
+format = {SETTINGS.version}
 timezone = "{config.timezone}"
 currency = "{config.currency}"
 

@@ -1,21 +1,49 @@
-"""Writes results to files: whole or not at all, and with users' text kept as text."""
+"""How results are shown, and written to files: whole or not at all, with text kept as text."""
 
-from collections.abc import Iterable, Iterator
+import reprlib
+from collections.abc import Container, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from pathlib import Path
+from textwrap import shorten
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
 import msgspec
 
 from cartcast_core.errors import InputError
-from cartcast_core.event import LIST_SEPARATOR
+from cartcast_core.schema import LIST_SEPARATOR
 
 if TYPE_CHECKING:
     import polars as pl
 
 
-class Written(msgspec.Struct, frozen=True):
+class Result(msgspec.Struct, frozen=True):
+    """What a command returns. `str` gives all that it prints, and `repr` one line."""
+
+    def __repr__(self) -> str:
+        fields = (f"{name}={_brief(getattr(self, name))}" for name in self.__struct_fields__)
+        return f"{type(self).__name__}({shorten(', '.join(fields), 160, placeholder=' ...')})"
+
+
+def _brief(value: object) -> str:
+    if isinstance(value, str):
+        return reprlib.repr(value)
+    if isinstance(value, Sized) and len(value):
+        return f"<{len(value)}>"
+    return f"<{type(value).__name__}>" if isinstance(value, msgspec.Struct) else str(value)[:32]
+
+
+def text_table(rows: Iterable[Sequence[str]], *, right: Container[int] = ()) -> list[str]:
+    """Lines with the cells in columns, of which those numbered in `right` align right."""
+    columns = [
+        [cell.rjust(width) if number in right else cell.ljust(width) for cell in column]
+        for number, column in enumerate(zip(*rows, strict=True))
+        for width in [max(map(len, column))]
+    ]
+    return ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
+
+
+class Written(Result, frozen=True):
     """A table that went to a file."""
 
     path: str
@@ -37,6 +65,19 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(content)
+
+
+def table_or_file(
+    parts: "Iterable[pl.DataFrame]", out: str | Path | None
+) -> "pl.DataFrame | Written":
+    import polars as pl
+
+    return pl.concat(parts) if out is None else write_table(parts, out)
 
 
 def write_table(parts: "Iterable[pl.DataFrame]", out: str | Path) -> Written:

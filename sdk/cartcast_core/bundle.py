@@ -6,32 +6,37 @@ from typing import Any
 
 import msgspec
 
+from cartcast_core.errors import InputError
+from cartcast_core.formats import MODEL
 from cartcast_core.funnel import Rule
-from cartcast_core.stored import read_stored
 
-FORMAT = 1
 GRAPH_FILE = "model.onnx"
 INFO_FILE = "model.json"
 
 # How a session can end. A mix of steps that is none of the others counts as `visit`.
 PATHS = ("visit", "product", "cart", "cart_checkout", "direct_checkout", "purchase")
-# The graph takes `events` (rows of encoding.COLUMNS) and `at` (the rows to score), and gives these.
+# All that a model can predict. Each gives the first, and any of the others.
 OUTPUTS = ("p_purchase", "p_leave", "p_purchase_7d", *(f"p_path_{path}" for path in PATHS))
 # The top share of scores that is `high`, and the next that is `medium`.
 HIGH_SHARE, MEDIUM_SHARE = 0.05, 0.15
 
 
 class ModelInfo(msgspec.Struct, frozen=True, kw_only=True):
-    """
+    """The graph takes `events`, a row of integers for each event, and `at`, the rows to score.
+
     Attributes:
         kinds: The kinds that the model reads. It ignores all others.
-        prior: OUTPUTS for a visitor with no event that the model reads.
+        kind_ids: The number that stands for each kind.
+        stages: The step that each bit of the input `stages` stands for.
+        inputs, outputs: The columns of `events`, and of what the graph gives.
+        tree_inputs: The features that the graph's trees read, if it has trees.
+        prior: The outputs for a visitor with no event that the model reads.
         high_from, medium_from: The least `p_purchase` of each band.
         settings: What was chosen on the validation days.
         validation: How a model trained without those days did on them.
     """
 
-    format: int = FORMAT
+    format: int = MODEL.version
     version: str
     model: str
     calibrated: bool
@@ -41,6 +46,11 @@ class ModelInfo(msgspec.Struct, frozen=True, kw_only=True):
     sessions: int
     buying_sessions: int
     kinds: tuple[str, ...]
+    kind_ids: dict[str, int]
+    stages: tuple[str, ...]
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    tree_inputs: tuple[str, ...]
     vocabularies: dict[str, list[str]]
     rules: tuple[Rule, ...]
     prior: tuple[float, ...]
@@ -48,6 +58,16 @@ class ModelInfo(msgspec.Struct, frozen=True, kw_only=True):
     medium_from: float
     settings: dict[str, Any]
     validation: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return f"ModelInfo(version={self.version!r}, model={self.model!r}, ...)"
+
+    def require(self, output: str, purpose: str) -> None:
+        if output not in self.outputs:
+            raise InputError(
+                f"The model {self.model!r} gives no {output}, which {purpose} needs. Train one "
+                "that does, such as the default."
+            )
 
 
 class Bundle(msgspec.Struct, frozen=True):
@@ -60,5 +80,4 @@ class Bundle(msgspec.Struct, frozen=True):
 
 
 def read_bundle(folder: Path) -> Bundle:
-    info = read_stored(folder / INFO_FILE, ModelInfo, format=FORMAT, remedy="Train again.")
-    return Bundle(info, (folder / GRAPH_FILE).read_bytes())
+    return Bundle(MODEL.read(folder / INFO_FILE, ModelInfo), (folder / GRAPH_FILE).read_bytes())

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import msgspec
 
-from cartcast_core.event import KINDS, OWN_RECORD, Event
+from cartcast_core.schema import KINDS, OWN_RECORD, Event
 
 RULE_KINDS = tuple(kind for kind in KINDS if kind not in ("session_start", "session_end"))
 

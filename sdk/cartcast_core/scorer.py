@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -11,27 +12,31 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from cartcast_core.bundle import PATHS, Bundle
-from cartcast_core.encoding import COLUMNS, LARGEST_NUMBER, NUMBERS, TEXT_COLUMNS, Encoder
+from cartcast_core.encoding import NUMBERS, TEXT_COLUMNS, Encoder
 from cartcast_core.errors import InputError
-from cartcast_core.event import RANK, Event
+from cartcast_core.schema import RANK, Event
 from cartcast_core.timeline import Entry, in_order
 
 _END, _PURCHASE = RANK["session_end"], RANK["purchase"]
-_NO_TOTALS = (0, 0, 0)
+_texts_of, _numbers_of = attrgetter(*TEXT_COLUMNS), attrgetter(*NUMBERS)
+_PATHS = {path: f"p_path_{path}" for path in PATHS}
 
 
 class Scorer:
-    """Safe to share between threads."""
+    """Scores live visits with one model version. Safe to share between threads."""
 
     def __init__(self, bundle: Bundle) -> None:
-        self.info = bundle.info
-        self.encoder = Encoder(self.info.vocabularies)
-        self._ranks = {RANK[kind] for kind in self.info.kinds}
+        self.info = info = bundle.info
+        self.encoder = Encoder(info.vocabularies, info.kind_ids, info.stages, info.inputs)
+        self._ranks = {RANK.get(kind) for kind in info.kinds}
         self._text_ids = lru_cache(maxsize=256)(self._encode_texts)
         self._session = open_graph(bundle.graph)
 
+    def __repr__(self) -> str:
+        return f"Scorer(version={self.info.version!r}, model={self.info.model!r})"
+
     def score(self, events: Any) -> dict[str, Any]:
-        """The HTTP reply for one visitor, as of the last event.
+        """The HTTP reply for one visitor, as of the last event. What the model lacks is None.
 
         Args:
             events: The visitor's events in any order: dicts, `Event`s, or a polars or pandas frame.
@@ -49,45 +54,41 @@ class Scorer:
         read = [entry for entry in timeline if entry[1] in self._ranks]
         while read and read[-1][1] == _END:
             read.pop()
-        scores: Sequence[float] = self.info.prior
+        values: Sequence[float] = self.info.prior
         if read:
-            scores = self.run(self.encode(read), np.array([len(read) - 1]))[0].tolist()
+            values = self.run(self.encode(read), np.array([len(read) - 1]))[0].tolist()
+        scores = dict(zip(self.info.outputs, values, strict=True))
         session = timeline[-1][2]
         has_bought = any(entry[1] == _PURCHASE and entry[2] == session for entry in timeline)
         return {
-            "p_purchase": scores[0],
-            "p_leave": scores[1],
-            "p_purchase_7d": scores[2],
-            "paths": dict(zip(PATHS, scores[3:], strict=True)),
-            "band": "bought" if has_bought else self._band(scores[0]),
+            "p_purchase": scores["p_purchase"],
+            "p_leave": scores.get("p_leave"),
+            "p_purchase_7d": scores.get("p_purchase_7d"),
+            "paths": {path: scores.get(output) for path, output in _PATHS.items()},
+            "band": "bought" if has_bought else self._band(scores["p_purchase"]),
             "model": self.info.version,
         }
 
     def run(self, events: NDArray[np.int64], at: NDArray[np.int64]) -> NDArray[np.float32]:
-        """OUTPUTS for the rows `at` of encoded events, which may be many visitors'."""
+        """The outputs for the rows `at` of encoded events, which may be many visitors'."""
         scores: NDArray[np.float32] = self._session.run(None, {"events": events, "at": at})[0]
         return scores
 
     def encode(self, entries: Sequence[Entry]) -> NDArray[np.int64]:
-        """One visitor's events as rows of COLUMNS."""
-        text_ids, cents = self._text_ids, NUMBERS["value"]
-        cells: list[float] = []
+        """One visitor's events as the graph's input."""
+        cells: list[int] = []
+        numbers: list[float | None] = []
         previous = None
-        for time, rank, session, e in entries:
+        for time, rank, session, event in entries:
             cells += (time, previous is None, session != previous, rank)
-            cells += text_ids(
-                e.page, e.category, e.device, e.browser, e.source, e.medium, e.campaign, e.country,
-                e.stages,
-            )  # fmt: skip
-            cells += (_whole(e.value * cents) if e.value else 0, int(e.visit_number or 0))
-            if rank == _END:
-                cells += (int(e.page_views or 0), int(e.hits or 0), int(e.duration_s or 0))
-            else:
-                cells += _NO_TOTALS
+            cells += self._text_ids(_texts_of(event))
+            numbers += _numbers_of(event)
             previous = session
-        return np.fromiter(cells, np.int64, len(cells)).reshape(-1, len(COLUMNS))
+        shape = (len(entries), -1)
+        leading = np.fromiter(cells, np.int64, len(cells)).reshape(shape)
+        return self.encoder.rows(leading, np.array([n or 0 for n in numbers], float).reshape(shape))
 
-    def _encode_texts(self, *texts: str | None) -> tuple[int, ...]:
+    def _encode_texts(self, texts: Sequence[str | None]) -> tuple[int, ...]:
         return tuple(chain.from_iterable(map(self.encoder.encode, TEXT_COLUMNS, texts)))
 
     def _band(self, p_purchase: float) -> str:
@@ -109,10 +110,6 @@ def open_graph(graph: bytes) -> onnxruntime.InferenceSession:
         raise InputError(
             f"The model's ONNX file cannot be opened ({cause}). Train again."
         ) from None
-
-
-def _whole(amount: float) -> int:
-    return round(min(max(amount, 0), LARGEST_NUMBER))
 
 
 def _records(events: Any) -> Iterable[Mapping[str, Any] | Event]:

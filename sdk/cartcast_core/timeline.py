@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
-from cartcast_core.event import RANK, SESSION_TIMEOUT, TIE_BREAKERS, Event
+from cartcast_core.schema import RANK, SESSION_TIMEOUT, TIE_BREAKERS, Event
 
 # Time in microseconds, the kind's rank, the session, and the event.
 Entry = tuple[int, int, str, Event]

@@ -12,7 +12,7 @@ import polars as pl
 import sqlglot
 
 from cartcast.simulate.ga4_export import to_ga4_rows
-from cartcast_core.event import GA4_KINDS
+from cartcast_core.schema import GA4_KINDS
 
 
 def error(status, message="Try again."):

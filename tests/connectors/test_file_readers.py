@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import cartcast
 from cartcast.simulate.ga4_export import to_ga4_rows
 from cartcast.simulate.visits import simulate_events
-from cartcast_connectors.cells import to_numbers, to_times
+from cartcast_connectors.batch import Locale
 from cartcast_connectors.files import read_file
-from cartcast_connectors.rows import Locale
+from cartcast_connectors.formats.values import to_numbers, to_times
 from cartcast_core.errors import InputError
 
 EVENTS = simulate_events(visitors=30, days=2)
@@ -142,3 +143,15 @@ def test_times_in_rfc_3339(times):
     for separator in "T ":
         texts = pl.Series([time.isoformat(separator) for time in times])
         assert to_times(texts, "Asia/Tokyo").to_list() == times
+
+
+@pytest.mark.parametrize(
+    ("yes", "no"), [("ja", "nein"), ("Oui", "Non"), ("1,0", "0,0"), ("T", "F")]
+)
+def test_yes_and_no_read_alike_in_every_table(yes, no):
+    bought = [yes if n % 3 == 0 else no for n in range(60)]
+    table = pl.DataFrame({"campaign": ["a", "b"] * 30, "bought": bought})
+    assert cartcast.campaigns(table).tree.returned == 20
+    assert cartcast.compare(table, target="bought", splits=1).positives == 20
+    marks = pl.DataFrame({"tea": bought, "cup": bought})
+    assert cartcast.rules(marks)["count"].to_list() == [20, 20]

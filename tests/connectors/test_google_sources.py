@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cartcast
-from cartcast import pulling
+from cartcast.ingest import pull as pulling
 from cartcast.simulate.visits import simulate_events
-from cartcast_connectors.minutes import timed
-from cartcast_connectors.rows import EVENT_SCHEMA
+from cartcast_connectors.batch import EVENT_SCHEMA
+from cartcast_connectors.google.minutes import timed
 from cartcast_core.errors import InputError, SourceError
-from cartcast_core.event import PURCHASE_INSTANT
+from cartcast_core.schema import PURCHASE_INSTANT
 from tests.connectors.google_stand_ins import BigQuery, DataApi, Reporting, error, serving
 from tests.support import NOON, configure, event
 

@@ -81,7 +81,7 @@ def test_a_profile_says_when_it_lacks_visits(expected, saved, total, notes):
     profile = {"totalVisits": total, "lastVisits": json.loads(text_of("visits.json"))}
     file = saved(json.dumps(profile))
     assert rows_of(file).equals(expected)
-    assert sum("--visitor" in note for note in batches(file)[0].notes) == notes
+    assert sum("visitor=" in note for note in batches(file)[0].notes) == notes
 
 
 @pytest.mark.parametrize("name", ["visits.json", "visits.xml", "visits.csv"])

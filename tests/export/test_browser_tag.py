@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cartcast_core.errors import InputError
-from cartcast_core.event import Event
 from cartcast_core.funnel import DEFAULT_RULES, Rule, kind_of
 from cartcast_core.pages import ROUTING_KEYS, page_of
 from cartcast_core.referrers import channel_of
+from cartcast_core.schema import Event
 from cartcast_export.tags.browser import BrowserTag, source
 from cartcast_export.tags.settings import TagSettings
 from tests.support import configure, run_cli
@@ -141,7 +141,7 @@ def test_settings_come_from_shop_toml(shop):
     ("manager", "url", "toml", "message"),
     [
         ("tealium", URL, "", "Choose gtm, gtm-server or matomo"),
-        ("gtm", None, "", "Pass --url"),
+        ("gtm", None, "", "Pass `url=`"),
         ("gtm", "http://shop.example", "", "https://"),
         ("matomo", "https://user:secret@shop.example", "", "no query or password"),
         ("gtm", URL, "[tag]\nhistory_events = 50", ">= 200"),

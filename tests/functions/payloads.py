@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from random import Random
 
-from cartcast_core.event import KINDS, Event
+from cartcast_core.schema import KINDS, Event
 from tests.functions.serving import KEY, START_MS, VISIT, ask, ga4
 
 # As JSON text, since Python cannot hold all of them as values.

@@ -7,8 +7,8 @@ import pytest
 import requests
 from functions_framework import create_app
 
-from cartcast_functions.aws import make_handler
-from cartcast_functions.local import local_server
+from cartcast_functions.adapters.aws import make_handler
+from cartcast_functions.adapters.local import local_server
 from cartcast_functions.messages import MAX_BODY_BYTES
 from tests.functions.serving import ORIGIN, VISIT, running
 

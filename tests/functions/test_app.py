@@ -161,7 +161,8 @@ def test_a_fault_is_logged_without_its_message(trained, monkeypatch):
 
 
 def test_starting_imports_no_store_client_or_web_framework():
-    code = "import sys, cartcast_functions.aws, cartcast_functions.keyed_route; print(*sys.modules)"
+    modules = "cartcast_functions.adapters.aws, cartcast_functions.keyed_route"
+    code = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "onnxruntime" in loaded
     assert not {"boto3", "grpc", "sqlite3", "werkzeug", "torch", "polars", "cartcast"} & {*loaded}

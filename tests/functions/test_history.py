@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cartcast_core.event import Event
+from cartcast_core.schema import Event
 from cartcast_functions.history.keeper import DAY_MS, TIDY_FROM, Keeper
 from cartcast_functions.history.records import KEPT_BYTES, KEPT_EVENTS, Record, read_history
 from cartcast_functions.history.store import open_store

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cartcast_core.event import KINDS, Event
+from cartcast_core.schema import KINDS, Event
 from cartcast_core.timeline import in_order
 from cartcast_functions.offers import (
     ExperimentSettings,

@@ -86,7 +86,7 @@ def test_baskets_of_two_words_are_baskets(saved):
     ],
 )
 def test_a_file_that_could_be_either_form_is_refused_until_told(saved, content):
-    with pytest.raises(InputError, match="--form lines or --form pairs"):
+    with pytest.raises(InputError, match="`form='lines'` or `form='pairs'`"):
         itemsets(saved(content))
     assert itemsets(saved(content), form="lines") != itemsets(saved(content), form="pairs")
 

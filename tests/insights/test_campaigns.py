@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cartcast
+from benchmarks.support.campaign_results import PUBLISHED_RATES, simulate_campaigns
 from cartcast import InputError
-from cartcast.insights.campaigns.simulation import PUBLISHED_RATES, simulate_campaigns
-from cartcast.insights.intervals import difference_interval, rate_interval
+from cartcast.stats import difference_interval, rate_interval
 from tests.insights.oracle import gain, two_way_splits
 from tests.support import run_cli
 

@@ -105,9 +105,9 @@ def test_an_explosion_is_refused_with_the_lowest_support_that_works(monkeypatch,
     monkeypatch.setattr(itemsets, limit, 200)
     rng = random.Random(0)
     baskets = [rng.sample(range(60), rng.randint(1, 30)) for _ in range(500)]
-    with pytest.raises(InputError, match="--min-support") as refusal:
+    with pytest.raises(InputError, match="min_support=") as refusal:
         cartcast.rules(baskets, min_support=0.001)
-    support = float(re.search(r"--min-support ([\d.]+)", str(refusal.value))[1])
+    support = float(re.search(r"min_support=([\d.]+)", str(refusal.value))[1])
     assert cartcast.rules(baskets, find="itemsets", min_support=support).height
     with pytest.raises(InputError):
         cartcast.rules(baskets, min_support=support - 1 / 500)
@@ -121,11 +121,11 @@ def test_an_explosion_is_refused_with_the_lowest_support_that_works(monkeypatch,
         (VISITS, {"min_confidence": 60}, "write 0.6"),
         (VISITS, {"find": "all"}, "not one of"),
         (VISITS, {"find": "purchase"}, "No basket holds"),
-        (VISITS, {"over": "pages"}, "Only a shop"),
+        (VISITS, {"over": "products"}, "Only a shop"),
         ([{1, 2}], {"find": "ordered"}, "no order"),
         (["tea cup"], {}, "lists of items"),
         ([], {}, "no baskets"),
-        ([range(40)], {}, "--max-length"),
+        ([range(40)], {}, "max_length="),
     ],
 )
 def test_refusals(monkeypatch, baskets, options, message):

@@ -1,8 +1,8 @@
 import pytest
 
 import cartcast
+from cartcast.events import shards
 from cartcast.insights.highlights import highlights
-from cartcast.store import shards
 from tests.support import event, frame
 
 
@@ -81,15 +81,18 @@ def test_shards_do_not_change_the_results(simulated_shop, monkeypatch):
 
 
 def test_highlights_show_the_planted_page_and_not_the_funnel(simulated_shop):
-    found = highlights(simulated_shop)
+    found = highlights(simulated_shop.shards())
     assert found.funnel_pages == ["/order/address", "/order/payment", "/order/thanks"]
     assert "/delivery" in [rule.antecedent for rule in found.before_purchase]
-    assert "/order/" not in str(found)
+    assert "/order/" not in str(found.before_purchase + found.next_pages)
     assert found.carts.carts == simulated_shop.carts(max_age_days=7).height > 0
 
 
 def test_a_shop_with_next_to_nothing(shop):
     shop.load(frame(event(0)))
-    assert str(highlights(shop)) == "Carts left in the last 7 days and not bought since: 0."
+    assert (
+        highlights(shop.shards()).carts.sentence
+        == "Carts left in the last 7 days and not bought since: 0."
+    )
     with pytest.raises(cartcast.NotEnoughDataError, match="names any products"):
         shop.rules(over="products")

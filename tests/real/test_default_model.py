@@ -13,7 +13,7 @@ import requests
 from polars.testing import assert_frame_equal
 
 import cartcast
-from cartcast_functions.local import local_server
+from cartcast_functions.adapters.local import local_server
 from tests.functions.serving import running
 from tests.support import SHARED
 

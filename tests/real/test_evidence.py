@@ -7,7 +7,8 @@ import polars as pl
 import pytest
 
 import cartcast
-from cartcast.evidence.moments import MOMENTS, read_coverage, shop_moments
+from cartcast.evaluation.moments import MOMENTS, shop_moments
+from cartcast.events.coverage import read_coverage
 from cartcast.workers import Workers
 from tests.real.browser import chromium
 from tests.support import SHARED
@@ -32,7 +33,7 @@ def browser():
 def test_moments_are_the_yardsticks(ga4):
     yardstick = runpy.run_path(str(SHARED / "yardstick" / "yardstick.py"))
     theirs = yardstick["event_moments"](yardstick["read_ga4"](DATA))
-    coverage, _ = read_coverage(ga4.shards(), Workers())
+    coverage = read_coverage(ga4.shards(), Workers())
     ours = shop_moments(ga4.shards(), {}, coverage, Workers(), start=TEST_FROM)
     for moment in MOMENTS[1:]:
         expected = theirs.filter(f"at {moment}", pl.col("time") >= TEST_FROM)

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import requests
 
-from cartcast.deployment.history import forget_visitor
-from cartcast.deployment.verify import verify_endpoint
+from cartcast.deploy.history import forget_visitor
+from cartcast.deploy.verify import verify_endpoint
 from tests.functions.serving import KEY, VISIT, VISITOR, ga4, moto_dynamodb, stored
 from tests.real.function_parts import (
     firestore_emulator,

@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 
 import cartcast
+from cartcast_connectors.batch import Locale
 from cartcast_connectors.files import read_file
-from cartcast_connectors.rows import Locale
 from cartcast_core.errors import InputError
 from tests.support import SHARED
 

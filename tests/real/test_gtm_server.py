@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from cartcast.deployment.history import embedded_history
+from cartcast.deploy.history import embedded_history
 from cartcast_core.errors import InputError
 from cartcast_export.tags.gtm_server import gtm_server_template
-from cartcast_functions.local import local_server
+from cartcast_functions.adapters.local import local_server
 from tests.functions.serving import KEY, ORIGIN, VISITOR, running, stored
 from tests.support import configure
 
@@ -115,6 +115,6 @@ def test_the_code_avoids_what_the_sandbox_lacks(template):
     assert not re.search(r"\b(new|this|try|throw|async|instanceof)\b|`|\?\.|\.\.\.", code)
 
 
-def test_the_key_is_never_sent_unencrypted():
+def test_the_key_is_never_sent_unencrypted(shop):
     with pytest.raises(InputError, match="https://"):
-        gtm_server_template("http://shop.example")
+        shop.tag("gtm-server", url="http://shop.example")

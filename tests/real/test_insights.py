@@ -39,7 +39,7 @@ def ga4(tmp_path_factory):
 
 
 def test_highlights_leave_out_the_funnel(ga4):
-    found = highlights(ga4)
+    found = highlights(ga4.shards())
     steps = ("basket", "signin", "yourinfo", "payment", "revieworder", "ordercompleted")
     assert {f"/{step}.html" for step in steps} <= set(found.funnel_pages)
     assert not any(page.startswith("/Google") for page in found.funnel_pages)
@@ -53,7 +53,9 @@ def test_the_chance_of_a_return_holds_on_later_days(ga4):
     weeks = []
     for day in ("2020-12-30", "2021-01-06", "2021-01-13"):
         at = day_start(day, "UTC")
-        carts = abandoned_carts([cart_events(events.filter(pl.col("time") < at))], at=at)
+        carts = abandoned_carts(
+            [cart_events(events.filter(pl.col("time") < at), "UTC")], "UTC", at=at
+        )
         week = events.filter(pl.col("time").is_between(at, at + timedelta(7)), kind="purchase")
         weeks.append(
             carts.with_columns(bought=carts["visitor_id"].is_in(week["visitor_id"].implode()))

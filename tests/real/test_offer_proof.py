@@ -15,9 +15,9 @@ from cartcast.offers.planning import reach
 from cartcast.offers.sequential import daily_sums, from_sums
 from cartcast.simulate.ga4_export import write_ga4_export
 from cartcast.simulate.visits import _Visitor
-from cartcast_connectors.rows import EVENT_SCHEMA
-from cartcast_functions.aws import make_handler
-from tests.sdk.offer_support import config_of, simulate_history
+from cartcast_connectors.batch import EVENT_SCHEMA
+from cartcast_functions.adapters.aws import make_handler
+from tests.offers.support import config_of, simulate_history
 from tests.support import configure
 
 RUNS = 200

@@ -5,8 +5,9 @@ from sklearn.metrics import roc_auc_score
 
 import cartcast
 from benchmarks.studies.forest import COLUMNS
-from cartcast.paper.classifiers import SESSION_MODELS
-from cartcast.paper.sessions import read_sessions, settled_before
+from cartcast.baselines.classifiers import SESSION_MODELS
+from cartcast.baselines.starts import read_starts, settled_before
+from cartcast.events.coverage import read_coverage
 from cartcast.workers import Workers
 from tests.support import SHARED
 
@@ -16,7 +17,9 @@ UCI = SHARED / "data/online_shoppers_intention.csv"
 def test_the_lightgbm_recipe_gives_the_published_auc(tmp_path):
     shop = cartcast.init(tmp_path / "shop", timezone="UTC", currency="USD")
     shop.load(SHARED / "data/ua-shop-sessions")
-    sessions, june = read_sessions(shop.shards(), Workers()), datetime(2017, 6, 1, tzinfo=UTC)
+    shards = shop.shards()
+    sessions = read_starts(shards, read_coverage(shards, Workers()), Workers())
+    june = datetime(2017, 6, 1, tzinfo=UTC)
     assert (sessions.height, sessions["bought"].sum()) == (392_892, 5_277)
     training, test = settled_before(sessions, june), sessions.filter(sessions["time"] >= june)
     plain, with_history = (

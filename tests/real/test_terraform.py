@@ -14,7 +14,7 @@ import pytest
 from msgspec.structs import replace
 
 import cartcast
-from cartcast.deployment.history import deployed_history
+from cartcast.deploy.history import deployed_history
 from tests.functions.serving import KEY, free_port, ga4, keyed_app, send, stored
 from tests.real.function_parts import part, started
 from tests.support import REPO, configure

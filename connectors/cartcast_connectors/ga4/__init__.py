@@ -1,1 +1,1 @@
-"""Google Analytics 4: export files, BigQuery and the Data API."""
+"""Google Analytics 4: its BigQuery export, as files or in place."""

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from cartcast_connectors.ga4.export import FIELDS, ITEM_FIELDS, PARAM_SLOTS, to_batch
-from cartcast_connectors.records import parts
-from cartcast_connectors.rows import Batch, Locale
-from cartcast_connectors.saved_file import SavedFile
+from cartcast_connectors.batch import Batch, Locale
+from cartcast_connectors.formats.nested import parts
+from cartcast_connectors.formats.saved_file import SavedFile
+from cartcast_connectors.ga4.events import FIELDS, ITEM_FIELDS, PARAM_SLOTS, to_batch
 from cartcast_core.errors import InputError
 
 ROWS_AT_ONCE = 60_000
@@ -16,7 +16,6 @@ PATHS = (
     *(f"event_params[].value.{slot}" for slot in PARAM_SLOTS),
     *(f"items[].{name}" for name in ITEM_FIELDS),
 )
-
 # The service writes camel case, and its Python client snake case.
 _REPORT = re.compile(r'"(dimension|metric)(H|_h)eaders"|"analyticsData#')
 
@@ -30,7 +29,7 @@ def recognises(file: SavedFile) -> bool:
 
 def read(file: SavedFile, locale: Locale) -> Iterator[Batch]:
     if file.form == "json" and '"event_timestamp"' not in file.head:
-        raise InputError(_about_a_report(file))
+        raise _report_refusal(file)
     names = file.columns or (re.findall(r'"(\w+)"\s*:', file.head) if file.form == "json" else [])
     if "event_params" not in names:
         raise InputError(
@@ -45,13 +44,13 @@ def read(file: SavedFile, locale: Locale) -> Iterator[Batch]:
         yield to_batch(part, locale)
 
 
-def _about_a_report(file: SavedFile) -> str:
+def _report_refusal(file: SavedFile) -> InputError:
     if re.search(r'"custom(Event|User):', file.head):
-        return (
+        return InputError(
             "it is one saved GA4 Data API report, and rebuilding events takes several. "
             'Set type = "ga4_api" under [source] in shop.toml and run `cartcast load` with no path.'
         )
-    return (
+    return InputError(
         "it is a GA4 Data API report of totals, which holds no single visitors. "
         "Link the property to BigQuery and load that export."
     )

@@ -30,7 +30,7 @@ class PageTooLargeError(SourceError):
     """The server ran out of memory, and would again for as many visits."""
 
 
-class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class MatomoSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """`[source]` in shop.toml. With `wordpress_user`, the token is an application password."""
 
     url: str
@@ -65,7 +65,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Client:
-    def __init__(self, settings: Settings, sleep: Sleep) -> None:
+    def __init__(self, settings: MatomoSettings, sleep: Sleep) -> None:
         self._settings, self._sleep = settings, sleep
         self._token = os.environ.get(settings.token_env, "").strip()
         if not self._token:

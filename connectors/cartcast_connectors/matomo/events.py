@@ -6,12 +6,12 @@ from itertools import chain
 
 import polars as pl
 
+from cartcast_connectors.batch import Batch, Locale, make_batch
 from cartcast_connectors.matomo.clock import with_true_time
 from cartcast_connectors.matomo.traits import visit_table
 from cartcast_connectors.matomo.visits import Action, Cell, Visit, to_table, to_text
-from cartcast_connectors.rows import Batch, Locale, make_batch
 from cartcast_core.errors import InputError
-from cartcast_core.event import LIST_SEPARATOR, SESSION_TIMEOUT
+from cartcast_core.schema import LIST_SEPARATOR, SESSION_TIMEOUT
 
 CONNECTOR = "matomo"
 
@@ -49,7 +49,7 @@ def to_batch(visits: Sequence[Visit], locale: Locale, *, notes: tuple[str, ...] 
         rows = rows.with_columns(value=None)
         notes += (
             f"Values were left out: Matomo's site is in {foreign[0][:10]}, and the shop in "
-            f"{locale.currency}. Make them agree and load again (a pull needs --again).",
+            f"{locale.currency}. Make them agree and load again (a pull needs `again=True`).",
         )
     if table["is_cut"].any():
         notes += (

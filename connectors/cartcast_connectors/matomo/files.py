@@ -9,12 +9,12 @@ from xml.etree import ElementTree
 
 import msgspec
 
+from cartcast_connectors.batch import Batch, Locale
+from cartcast_connectors.formats.saved_file import SavedFile
 from cartcast_connectors.matomo import wide_table
 from cartcast_connectors.matomo.events import to_batch
 from cartcast_connectors.matomo.failures import error_in, explain
 from cartcast_connectors.matomo.visits import Reply, Visit
-from cartcast_connectors.rows import Batch, Locale
-from cartcast_connectors.saved_file import SavedFile
 from cartcast_core.errors import InputError
 
 VISITS_AT_ONCE = 50_000
@@ -96,5 +96,5 @@ def _note_short_profile(total: object, listed: int, notes: list[str]) -> None:
     if str(total).isdecimal() and (int(str(total)) > listed or listed >= 100):
         notes.append(
             "A profile lists only its visitor's latest visits. "
-            "`cartcast load SHOP --visitor ID` pulls them all."
+            "A pull with `visitor=ID` gets them all."
         )

@@ -8,14 +8,12 @@ from functools import partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
-import msgspec
-
-from cartcast_connectors.matomo.client import Client, PageTooLargeError, Settings
+from cartcast_connectors.batch import Batch, Locale
+from cartcast_connectors.matomo.client import Client, MatomoSettings, PageTooLargeError
 from cartcast_connectors.matomo.events import to_batch
 from cartcast_connectors.matomo.traits import VISITOR_ID
 from cartcast_connectors.matomo.visits import Visit
-from cartcast_connectors.rows import Batch, Locale
-from cartcast_connectors.source import Sleep, with_retries
+from cartcast_connectors.source import Sleep, read_settings, with_retries
 from cartcast_core.errors import IncompleteDayError, InputError, SourceError
 
 LARGEST_PAGE = 50_000
@@ -32,10 +30,7 @@ class MatomoSource:
     def __init__(
         self, settings: Mapping[str, Any], locale: Locale, *, sleep: Sleep = time.sleep
     ) -> None:
-        try:
-            self._settings = msgspec.convert(settings, Settings, strict=False)
-        except ValueError as error:
-            raise InputError(f"Cannot use [source] in shop.toml: {error}.") from None
+        self._settings = read_settings(settings, MatomoSettings)
         self._locale, self._sleep = locale, sleep
         self._client = Client(self._settings, sleep)
         self._page_size = self._settings.page_size

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from cartcast_connectors.cells import to_numbers, to_times
+from cartcast_connectors.formats.values import to_numbers, to_times
 
 # Numbers arrive as text and text as numbers, and "no value" as null, "" or false.
 Cell = str | int | float | bool | None

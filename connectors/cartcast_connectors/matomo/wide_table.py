@@ -10,13 +10,16 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from cartcast_connectors.formats.delimited import SEPARATORS, column_key
+from cartcast_connectors.formats.saved_file import SavedFile
 from cartcast_connectors.matomo.visits import Action, Item, Visit
-from cartcast_connectors.saved_file import SavedFile
-from cartcast_connectors.tables import column_key
 from cartcast_core.errors import InputError
 
 # The header's line. The group is its separator.
-HEADER = r'(?im:^(?=[^\n]*action[ _-]?(?:details|timestamp))[^\n]*?\bid[ _-]?visit"? *([,;\t|]))'
+HEADER = (
+    r"(?im:^(?=[^\n]*action[ _-]?(?:details|timestamp))"
+    rf'[^\n]*?\bid[ _-]?visit"? *([{SEPARATORS}]))'
+)
 
 _VISIT, _ACTION, _ITEM = (
     {column_key(field.encode_name): field.encode_name for field in msgspec.structs.fields(record)}

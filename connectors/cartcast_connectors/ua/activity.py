@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal
 import msgspec
 import polars as pl
 
-from cartcast_connectors.minutes import SESSION
-from cartcast_connectors.records import product_fields
-from cartcast_connectors.rows import UTC_TIME, Batch, make_batch
+from cartcast_connectors.batch import UTC_TIME, Batch, make_batch
+from cartcast_connectors.formats.nested import product_fields
 from cartcast_connectors.ua.hits import to_events
 from cartcast_core.errors import InputError
+from cartcast_core.schema import SESSION
 
 CLIENT_ID = r"\d{1,10}\.\d{9,10}"
 

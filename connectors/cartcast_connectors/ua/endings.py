@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import polars as pl
 
 from cartcast_core.errors import InputError
-from cartcast_core.event import LIST_SEPARATOR, SESSION_TIMEOUT, STAGES
+from cartcast_core.schema import FIELD_TABLE, LIST_SEPARATOR, SESSION_TIMEOUT, STAGES
 
 MOST_ORDERS_IN_A_SESSION = 1000
-TOTALS = ("page_views", "hits", "duration_s", "stages")
+TOTALS = tuple(field.name for field in FIELD_TABLE if field.encoding in ("total", "stages"))
 
 
 def stages(reached: Mapping[str, pl.Expr]) -> pl.Expr:

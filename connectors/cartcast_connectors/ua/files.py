@@ -7,12 +7,12 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from cartcast_connectors.records import json_documents, parts
-from cartcast_connectors.rows import Batch, Locale
-from cartcast_connectors.saved_file import SavedFile
-from cartcast_connectors.tables import column_key, read_table
-from cartcast_connectors.ua import activity, export, reports, totals
-from cartcast_connectors.ua.replies import Page, Reply, guess_ids, join_pages
+from cartcast_connectors.batch import Batch, Locale
+from cartcast_connectors.formats.delimited import column_key, read_table
+from cartcast_connectors.formats.nested import json_documents, parts
+from cartcast_connectors.formats.saved_file import SavedFile
+from cartcast_connectors.ua import activity, events, reports, totals
+from cartcast_connectors.ua.replies import BatchGetReply, Page, guess_ids, join_pages
 
 SESSIONS_AT_ONCE = 20_000
 
@@ -38,8 +38,8 @@ def read(file: SavedFile, locale: Locale) -> Iterator[Batch]:
     elif is_json and _ACTIVITY.search(file.head):
         yield activity.to_batch(json_documents(file), file.path)
     elif _has_hits(file):
-        for part in parts(file, export.PATHS, rows=SESSIONS_AT_ONCE):
-            yield export.to_batch(part.collect(), locale)
+        for part in parts(file, events.PATHS, rows=SESSIONS_AT_ONCE):
+            yield events.to_batch(part.collect(), locale)
     else:
         yield totals.to_batch(_from_json(file) if is_json else read_table(file), locale)
 
@@ -60,7 +60,7 @@ def _from_batch_get(documents: list[Any], locale: Locale) -> Batch:
     for document in documents:
         is_reply = isinstance(document, dict) and "reports" in document
         reply = document if is_reply else {"reports": [document]}
-        pages += msgspec.convert(reply, Reply, strict=False).reports
+        pages += msgspec.convert(reply, BatchGetReply, strict=False).reports
     found = join_pages(pages)
     tables = [report.table for report in found]
     # The service is closed, so what was saved is kept even if it is not whole.

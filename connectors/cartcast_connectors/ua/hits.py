@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from cartcast_connectors.minutes import SESSION
+from cartcast_core.schema import SESSION
 
 _OF_A_PRODUCT = ["product_id", "category", "products", "categories", "value", "order_id"]
 

@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from cartcast_connectors.minutes import SESSION
 from cartcast_connectors.ua.activity import CLIENT_ID
 from cartcast_core.errors import InputError
+from cartcast_core.schema import SESSION
 
 NAMED_IDS = {"clientId": "visitor_id", "sessionId": "session_id"}
 
@@ -47,19 +47,19 @@ class Page(msgspec.Struct, rename="camel"):
     next_page_token: str | None = None
 
 
-class Reply(msgspec.Struct):
+class BatchGetReply(msgspec.Struct):
     reports: list[Page]
 
 
 @dataclass(frozen=True)
-class Report:
+class UaReport:
     """`loss` says why `table` is not all that was tracked."""
 
     table: pl.DataFrame
     loss: str | None
 
 
-def join_pages(pages: Iterable[Page]) -> list[Report]:
+def join_pages(pages: Iterable[Page]) -> list[UaReport]:
     """Pages with the same columns are one report. Columns lose their `ga:`."""
     by_columns = defaultdict(list)
     for page in pages:
@@ -73,7 +73,7 @@ def _bare(names: list[str]) -> tuple[str, ...]:
     return tuple(name.removeprefix("ga:").strip() for name in names)
 
 
-def _report(dimensions: tuple[str, ...], metrics: tuple[str, ...], pages: list[Page]) -> Report:
+def _report(dimensions: tuple[str, ...], metrics: tuple[str, ...], pages: list[Page]) -> UaReport:
     rows = [
         (*row.dimensions, *(str(value) for one in row.metrics for value in one.get("values", ())))
         for page in pages
@@ -93,7 +93,7 @@ def _report(dimensions: tuple[str, ...], metrics: tuple[str, ...], pages: list[P
         loss = "has rows merged into (other)"
     elif table.height < (promised := max(page.data.row_count for page in pages)):
         loss = f"has {table.height:,} of its {promised:,} rows"
-    return Report(whole, loss)
+    return UaReport(whole, loss)
 
 
 def guess_ids(tables: list[pl.DataFrame]) -> dict[str, str]:

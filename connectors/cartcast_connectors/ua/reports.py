@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from cartcast_connectors.minutes import MINUTE, SESSION, timed
-from cartcast_connectors.rows import Batch, Locale, make_batch
+from cartcast_connectors.batch import Batch, Locale, make_batch
+from cartcast_connectors.google.minutes import MINUTE, timed
 from cartcast_connectors.ua.endings import endings, stages
 from cartcast_connectors.ua.replies import NAMED_IDS
 from cartcast_core.errors import InputError
+from cartcast_core.schema import SESSION
 
 _RENAMED = {
     **NAMED_IDS,

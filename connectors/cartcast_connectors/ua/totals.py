@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from cartcast_connectors.cells import to_ids, to_numbers, to_times
-from cartcast_connectors.rows import Batch, Locale, make_batch
-from cartcast_connectors.tables import column_key
+from cartcast_connectors.batch import Batch, Locale, make_batch
+from cartcast_connectors.formats.delimited import column_key
+from cartcast_connectors.formats.values import refusal, to_ids, to_numbers, to_times
 from cartcast_connectors.ua.endings import TOTALS, endings, stages
 from cartcast_connectors.ua.money import in_units
 from cartcast_core.errors import InputError
@@ -131,9 +131,5 @@ def _from_json(column: pl.Series) -> pl.Series:
 def _counts(column: pl.Series) -> pl.Series:
     numbers = to_numbers(column)
     if (odd := (numbers < 0) | (numbers > 1e9) | (numbers % 1 != 0)).any():
-        row = odd.arg_true()[0]
-        raise InputError(
-            f"{column.name} {str(column[row])!r} in data row {row + 1} is not a count. "
-            "Write it like 1234."
-        )
+        raise refusal(column, odd, "is not a count. Write it like 1234.")
     return numbers.cast(pl.Int64)

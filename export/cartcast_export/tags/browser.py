@@ -11,10 +11,11 @@ from typing import Any
 from calmjs.parse import es5
 from calmjs.parse.unparsers.es5 import minify_print
 
-from cartcast_core.event import GA4_KINDS
+from cartcast_core.browsers import BROWSERS
 from cartcast_core.funnel import Rule
 from cartcast_core.pages import ROUTING_KEYS
 from cartcast_core.referrers import CAMPAIGN_KEYS, HOST, SEARCH_ENGINE
+from cartcast_core.schema import BASKET_KINDS, GA4_KINDS
 from cartcast_export.tags.settings import TagSettings
 
 _DAY_MS = 86_400_000
@@ -44,6 +45,7 @@ class BrowserTag:
             "currency": currency,
             "layer": self.settings.data_layer,
             "stream": (self.settings.measurement_id or r"G-\w+").removeprefix("G-"),
+            "basketKinds": BASKET_KINDS,
             "names": self.settings.event_names,
             "kinds": {name: kind for name, kind in GA4_KINDS.items() if kind != "session_start"},
         }
@@ -74,6 +76,7 @@ class BrowserTag:
             "timeoutMs": self.settings.timeout_ms,
             "routingKeys": ROUTING_KEYS,
             "host": HOST,
+            "browsers": BROWSERS,
             "searchEngine": SEARCH_ENGINE,
             **own,
         }

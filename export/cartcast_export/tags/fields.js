@@ -86,24 +86,11 @@ function channelOf(referrer) {
 
 function deviceAndBrowser() {
   var agent = navigator.userAgent;
-  // In this order, since each browser also claims to be those after it.
-  var browsers = {
-    Edg: "Edge",
-    OPR: "Opera",
-    SamsungB: "Samsung Internet",
-    "; wv": "Android Webview",
-    "Firefox|FxiOS": "Firefox",
-    "Chrome|CriOS": "Chrome",
-    Safari: "Safari"
-  };
   var isTablet = matches("iPad|Android(?!.*Mobi)", agent);
   return {
     device: isTablet ? "tablet" : matches("Mobi", agent) ? "mobile" : "desktop",
-    browser:
-      browsers[
-        Object.keys(browsers).filter(function (pattern) {
-          return matches(pattern, agent);
-        })[0]
-      ]
+    browser: Object.keys(config.browsers).filter(function (name) {
+      return RegExp(config.browsers[name]).test(agent);
+    })[0]
   };
 }

@@ -72,7 +72,7 @@ var read = quiet(function (entry) {
   else if (pageOf(url) != lastPage) noticePage(url);
 });
 
-// cartcast_connectors.ga4.export.to_batch
+// cartcast_connectors.ga4.events.to_batch
 function withItems(event, fields) {
   var items = [].concat(fields.items || []);
   var total = 0;
@@ -80,7 +80,7 @@ function withItems(event, fields) {
     event.product_id = toText(items[0].item_id) || toText(items[0].item_name);
     event.category = toText(items[0].item_category);
   }
-  if (items.length == 1 || matches("cart|checkout|purchase", event.kind)) {
+  if (items.length == 1 || config.basketKinds.indexOf(event.kind) >= 0) {
     items.forEach(function (item) {
       total += item.price * (toText(item.quantity) || 1) || 0;
     });

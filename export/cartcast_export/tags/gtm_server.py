@@ -4,7 +4,6 @@ import json
 from importlib.resources import files
 from typing import Any
 
-from cartcast_core.errors import InputError
 from cartcast_core.pages import ROUTING_KEYS
 
 # All that leaves the container. `user_data`, `user_id` and `ip_override` never do.
@@ -59,14 +58,8 @@ _PARAMETERS = [
 
 
 def gtm_server_template(endpoint: str, *, timeout_ms: int = 3000) -> str:
-    """The text of a .tpl file. It holds no secret: the key is entered in Tag Manager.
-
-    Args:
-        endpoint: The function's address, with or without `/v1/score`.
-    """
-    url = endpoint.rstrip("/").removesuffix("/v1/score").removesuffix("/v1/event") + "/v1/event"
-    if not url.startswith(("https://", "http://127.0.0.1:", "http://localhost:")):
-        raise InputError("The secret key must not travel unencrypted. Give an https:// address.")
+    """The text of a .tpl file. It holds no secret: the key is entered in Tag Manager."""
+    url = f"{endpoint}/v1/event"
     settings = {
         "url": url,
         "timeoutMs": timeout_ms,

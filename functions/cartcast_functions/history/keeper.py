@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 from cartcast_core.errors import CartcastError
 from cartcast_functions.history.records import History, Record, read_history
-from cartcast_functions.history.store import Store, open_store
+from cartcast_functions.history.store import HistoryStore, open_store
 from cartcast_functions.settings import HistorySettings, digest
 
 DAY_MS = 86_400_000
@@ -26,7 +26,7 @@ class Keeper:
         self, settings: HistorySettings, *, clock: Callable[[], float] = time.time
     ) -> None:
         self.settings, self._clock = settings, clock
-        self._store: Store | None = None
+        self._store: HistoryStore | None = None
         self._opening = threading.Lock()
 
     def now_ms(self) -> float:
@@ -73,7 +73,7 @@ class Keeper:
         return history
 
     @contextmanager
-    def _opened(self) -> Iterator[Store]:
+    def _opened(self) -> Iterator[HistoryStore]:
         try:
             with self._opening:
                 self._store = self._store or open_store(self.settings)

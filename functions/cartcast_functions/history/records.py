@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from cartcast_core.event import Event
+from cartcast_core.schema import Event
 
 # Each entry's first byte. Entries of another format are neither read nor removed.
 FORMAT = b"\x01"

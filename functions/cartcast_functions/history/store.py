@@ -6,7 +6,7 @@ from typing import Protocol
 from cartcast_functions.settings import HistorySettings
 
 
-class Store(Protocol):
+class HistoryStore(Protocol):
     """A set of byte strings for each key.
 
     Every store can join sets atomically. So concurrent writers never overwrite or wait for each
@@ -24,7 +24,7 @@ class Store(Protocol):
     def delete(self, key: str) -> None: ...
 
 
-def open_store(settings: HistorySettings) -> Store:
+def open_store(settings: HistorySettings) -> HistoryStore:
     """Imports only the client that is needed: a cloud's zip lacks the other's."""
     if settings.store == "dynamodb":
         from cartcast_functions.history.dynamodb import DynamoDbStore

@@ -2,25 +2,10 @@
 
 import sys
 
-from cartcast.cli import (  # noqa: F401  (each module registers its commands)
-    data,
-    evidence,
-    insights,
-    offers,
-    operations,
-    scoring,
-    serving,
-    tags,
-    training,
-)
-from cartcast.cli.app import app, fail
+from cartcast.cli import commands  # noqa: F401  (registers them)
+from cartcast.cli.app import app
+from cartcast.cli.printing import fail
 from cartcast_core.errors import CartcastError
-
-# `--help` lists the commands in the order in which a shop comes to need them.
-_FIRST = "demo init load check events train score report compare explain serve package tag".split()  # noqa: SIM905
-app.registered_commands.sort(
-    key=lambda command: [*_FIRST, name := getattr(command.callback, "__name__", "")].index(name)
-)
 
 
 def main() -> None:

@@ -1,11 +1,14 @@
-"""What all commands share: their common options, and how results and failures are printed."""
+"""Builds commands. Only the options that were given are passed on, so Python has the defaults."""
 
-import re
-import sys
+from collections.abc import Callable
+from inspect import Parameter, Signature
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any
 
 import typer
+
+import cartcast
+from cartcast.cli.printing import fail, option_name, show
 
 # Plain help, since loading rich would triple the time of `--help`.
 app = typer.Typer(
@@ -17,43 +20,66 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-ShopPath = Annotated[Path, typer.Argument(metavar="SHOP", help="The shop's folder.")]
-ShopPaths = Annotated[list[Path], typer.Argument(metavar="SHOP...", help="Shop folders.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-TableOut = Annotated[Path, typer.Option("--out", metavar="FILE", help="A .parquet or .csv file.")]
-Version = Annotated[str | None, typer.Option(help="A model version other than the live one.")]
-Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
+
+def option(
+    name: str, metavar: str, help: str, kind: Any = str, *, needed: bool = False
+) -> Parameter:
+    """Named after its Python argument. `kind` is the type of its value."""
+    return _parameter(
+        name, kind, typer.Option(option_name(name), metavar=metavar, help=help), needed
+    )
 
 
-def show(result: Any, as_json: bool) -> None:
-    """Print a result: its `str`, or its fields as JSON, with frames as lists of rows."""
-    if as_json:
-        import msgspec
-
-        typer.echo(msgspec.json.encode(result, enc_hook=_plain))
-    else:
-        typer.echo(_printable(str(result)))
+def flag(name: str, help: str, *, either_way: bool = False) -> Parameter:
+    names = option_name(name) + f"/--no-{name}" * either_way
+    return _parameter(name, bool, typer.Option(names, help=help), needed=False)
 
 
-def show_many(outcomes: Any, as_json: bool) -> None:
-    """Print the outcomes of many shops, and fail if any did."""
-    show(outcomes, as_json)
-    if failed := outcomes.failed:
-        count = f"{len(failed)} of {len(outcomes.shops)}"
-        fail(f"{count} shops need attention: {', '.join(failed)}", as_json=False)
+def argument(name: str, metavar: str, help: str, kind: Any = Path) -> Parameter:
+    """It may be left out if its `metavar` is in brackets."""
+    info = typer.Argument(metavar=metavar.strip("[]"), help=help)
+    return _parameter(name, kind, info, needed=metavar[0] != "[")
 
 
-def fail(message: str, *, as_json: bool) -> NoReturn:
-    if as_json:
-        show({"error": message}, as_json)
-    typer.echo(f"Error: {_printable(message)}", err=True)
-    sys.exit(1)
+def _parameter(name: str, kind: Any, info: Any, needed: bool) -> Parameter:
+    default, hint = (Parameter.empty, kind) if needed else (None, kind | None)
+    return Parameter(
+        name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[hint, info]
+    )
 
 
-def _plain(value: Any) -> Any:
-    return value.to_dicts() if hasattr(value, "to_dicts") else str(value)
+SHOP = argument("shop", "SHOP", "The shop's folder.")
+_JSON = _parameter("as_json", bool, typer.Option("--json", help="Print the result as JSON."), False)
 
 
-def _printable(text: str) -> str:
-    """Visitors choose page and event names, and must not steer the terminal with them."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
+def command(name: str, help: str, run: Callable[..., Any], *parameters: Parameter) -> None:
+    """Print what `run(as_json, **given)` returns, and fail if that has a `failure`."""
+
+    def callback(**given: Any) -> None:
+        as_json = bool(given.pop("as_json"))
+        result = run(as_json, **{key: one for key, one in given.items() if one is not None})
+        if result is not None:
+            show(result, as_json)
+        if failure := getattr(result, "failure", None):
+            fail(failure, as_json=False)
+
+    callback.__signature__ = Signature([*parameters, _JSON])  # type: ignore[attr-defined]
+    app.command(name, help=help)(callback)
+
+
+def method(name: str, help: str, *parameters: Parameter) -> None:
+    """A command that is no more than the shop's method of that name."""
+
+    def run(_: bool, shop: Path, **given: Any) -> Any:
+        return getattr(cartcast.Shop(shop), name.replace("-", "_"))(**given)
+
+    command(name, help, run, SHOP, *parameters)
+
+
+@app.callback(invoke_without_command=True)
+def _version(
+    version: Annotated[bool, typer.Option("--version", help="Print cartcast's version.")] = False,
+) -> None:
+    if version:
+        typer.echo(f"cartcast {cartcast.__version__}")
+        raise typer.Exit

@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from cartcast.insights.baskets import Baskets, Ints
+from cartcast.insights.baskets import Baskets
 from cartcast.insights.itemsets import Itemset, frequent_itemsets, least_count
+from cartcast.stats import Ints
 from cartcast_core.errors import InputError
 
 PURCHASE = "purchase"
@@ -43,17 +44,17 @@ class Search:
         support = _DEFAULTS[find][0] if min_support is None else float(min_support)
         confidence = _DEFAULTS[find][1] if min_confidence is None else float(min_confidence)
         if not 0 < support <= 1:
-            raise InputError(f"--min-support {support:g} is no share above 0. For 1%, write 0.01.")
+            raise InputError(f"`min_support={support:g}` is no share above 0. For 1%, write 0.01.")
         if not 0 <= confidence <= 1:
-            raise InputError(f"--min-confidence {confidence:g} is no share. For 60%, write 0.6.")
+            raise InputError(f"`min_confidence={confidence:g}` is no share. For 60%, write 0.6.")
         if max_length is not None and max_length < (least := 1 if find == "itemsets" else 2):
-            raise InputError(f"--max-length {max_length} leaves nothing. Use {least} or more.")
+            raise InputError(f"`max_length={max_length}` leaves nothing. Use {least} or more.")
         return Search(find, support, confidence, max_length or _DEFAULTS[find][2])
 
 
 def check_choice(option: str, value: str, choices: Collection[str]) -> None:
     if value not in choices:
-        raise InputError(f"--{option} {value!r} is not one of {', '.join(choices)}.")
+        raise InputError(f"`{option}={value!r}` is not one of {', '.join(choices)}.")
 
 
 def mine(baskets: Baskets, search: Search) -> pl.DataFrame:

@@ -5,52 +5,27 @@ from pathlib import Path
 
 import polars as pl
 
-from cartcast.insights.basket_text import filled, split_lines
 from cartcast.insights.baskets import Baskets, from_pairs
-from cartcast_connectors.files import reading
-from cartcast_connectors.tables import column_key, read_table
+from cartcast_connectors.formats.delimited import column_key, read_table
+from cartcast_connectors.formats.ragged import filled, split_lines
+from cartcast_connectors.formats.saved_file import reading
+from cartcast_connectors.formats.values import to_flags
 from cartcast_core.errors import InputError
 
 FORMS = ("lines", "pairs")
 
 _HEADER_WITHIN = 10
 # Column names, best first.
-_ID_NAMES = [
-    word + end
-    for word in [
-        "basket",
-        "order",
-        "transaction",
-        "invoice",
-        "cart",
-        "session",
-        "visit",
-        "visitor",
-        "customer",
-        "user",
-        "member",
-        "t",
-    ]
-    for end in ("id", "number", "no", "")
-] + ["id"]
+_IDS = "basket order transaction invoice cart session visit visitor customer user member t"
+_ITEMS = "item product sku article page url stockcode category description"
+_ID_NAMES = [word + end for word in _IDS.split() for end in ("id", "number", "no", "")] + ["id"]
 _ITEM_NAMES = [
     word + end + plural
     for plural in ("", "s")
-    for word in [
-        "item",
-        "product",
-        "sku",
-        "article",
-        "page",
-        "url",
-        "stockcode",
-        "category",
-        "description",
-    ]
+    for word in _ITEMS.split()
     for end in ("name", "description", "id", "")
 ]
 _LINES_HEADER = re.compile(r"(item|product|basket|transaction)s?\d*")
-_YES, _NO = ["1", "true", "yes", "y"], ["0", "false", "no", "n", ""]
 
 Columns = tuple[str | None, str | None]
 
@@ -67,7 +42,9 @@ def read_baskets(path: Path, form: str | None, columns: Columns) -> Baskets:
         if form != "lines" and (table := _under_a_header(rows, columns)) is not None:
             return from_frame(table, form, columns)
         if any(columns):
-            raise InputError("no header names those columns. Check --id-column and --item-column.")
+            raise InputError(
+                "no header names those columns. Check `id_column=` and `item_column=`."
+            )
         if (form or _form(rows)) == "pairs":
             return _pairs(rows, spaced=separator is None)
         if all(_LINES_HEADER.fullmatch(column_key(cell)) for cell in rows[0] if cell) and (
@@ -99,22 +76,18 @@ def from_frame(table: pl.DataFrame, form: str | None, columns: Columns) -> Baske
     if not (ids and items):
         raise InputError(
             f"the basket and item columns are unclear ({', '.join(table.columns[:12])}). "
-            "Name them with --id-column and --item-column."
+            "Name them with `id_column=` and `item_column=`."
         )
     pairs = table.select(id=pl.col(ids), item=pl.col(items))
-    if pairs["item"].dtype == pl.String and column_key(items) in (
-        "items",
-        "products",
-        "pages",
-        "skus",
-    ):
+    is_plural = column_key(items) in ("items", "products", "pages", "skus")
+    if pairs["item"].dtype == pl.String and is_plural:
         pairs = pairs.with_columns(pl.col("item").str.extract_all(r"[^|,;\s]([^|,;]*[^|,;\s])?"))
     if pairs["item"].dtype == pl.List:
         pairs = pairs.explode("item", empty_as_null=True)
     if any(dtype.is_nested() or dtype == pl.Object for dtype in pairs.dtypes):
         raise InputError(f"the columns {ids} and {items} must hold text or numbers.")
     if not pairs["item"].count():
-        raise InputError(f"the column {items} holds no items. Name another with --item-column.")
+        raise InputError(f"the column {items} holds no items. Name another with `item_column=`.")
     return from_pairs(pairs["id"], pairs["item"])
 
 
@@ -147,7 +120,7 @@ def _under_a_header(rows: pl.Series, columns: Columns) -> pl.DataFrame | None:
         if (wide := filled(body) > len(header)).any():
             raise InputError(
                 f"the row {' '.join(body.filter(wide)[0])[:80]!r} has more cells than the header. "
-                "Put quotes around items that hold the separator, or pass --form lines."
+                "Put quotes around items that hold the separator, or pass `form='lines'`."
             )
         return _table(header, body)
     return None
@@ -167,18 +140,16 @@ def _marked_columns(table: pl.DataFrame) -> pl.Series | None:
     """For a table with a yes-or-no column per item, after an optional id: each row's items."""
     if any(dtype.is_nested() or dtype == pl.Object for dtype in table.dtypes):
         return None
-    marks = table.select(pl.all().cast(pl.String).str.to_lowercase().fill_null(""))
-    is_marks = [column.is_in(_YES + _NO).all() for column in marks]
+    marks = pl.DataFrame(
+        to_flags(column.cast(pl.String).replace("", None).fill_null("no")) for column in table
+    )
+    is_marks = [not column.has_nulls() for column in marks]
     if sum(is_marks) < 2 or not all(is_marks[1:]) or table.height < 2:
         return None
     names = marks.columns[not is_marks[0] :]
-    if any(name.lower() in _YES + _NO for name in names) or not any(
-        marks[name].is_in(_YES).any() for name in names
-    ):
+    if to_flags(pl.Series(names)).count() or not any(marks[name].any() for name in names):
         return None
-    held = (
-        pl.when(pl.nth(marks.columns.index(name)).is_in(_YES)).then(pl.lit(name)) for name in names
-    )
+    held = (pl.when(marks[name]).then(pl.lit(name)) for name in names)
     return marks.select(pl.concat_list(held)).to_series()
 
 
@@ -203,7 +174,7 @@ def _form(rows: pl.Series) -> str:
         return "lines"
     raise InputError(
         f"a line such as {' '.join(rows[0])[:80]!r} could be a whole basket, or an id and an item. "
-        "Say which with --form lines or --form pairs."
+        "Say which with `form='lines'` or `form='pairs'`."
     )
 
 

@@ -10,9 +10,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from cartcast.stats import Ints
 from cartcast_core.errors import InputError
-
-Ints = NDArray[np.int64]
 
 
 @dataclass(frozen=True)

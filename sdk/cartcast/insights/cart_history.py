@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from cartcast.insights.shop_baskets import LISTED_ITEMS
-from cartcast_connectors.rows import UTC_TIME
-from cartcast_core.event import LIST_SEPARATOR
+from cartcast_connectors.batch import UTC_TIME
+from cartcast_core.schema import LIST_SEPARATOR
 
 _LIFETIME_US = timedelta(days=30) // timedelta(microseconds=1)
 _HALF_A_CENT = 0.005
@@ -123,8 +123,7 @@ def replay(events: pl.DataFrame) -> pl.DataFrame:
         .with_columns(anonymous=anonymous)
         .with_row_index("person")
         .with_columns(
-            person=pl.min("person").over("user_id", "anonymous"),
-            time=pl.col("time").dt.epoch("us"),
+            person=pl.min("person").over("user_id", "anonymous"), time=pl.col("time").dt.epoch("us")
         )
         .sort("person", "time", maintain_order=True)
         .select(_Event._fields)

@@ -3,55 +3,57 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import partial
 
 import polars as pl
 
+from cartcast.days import Day
+from cartcast.events.coverage import add_up, count_days
+from cartcast.events.sessions import FACTS, IS_END, SESSION_FIELDS, shows
+from cartcast.events.shards import Shard
+from cartcast.folder import ShopFolder
 from cartcast.insights.cart_history import replay
 from cartcast.insights.return_chance import return_chance
 from cartcast.insights.shop_baskets import listed
-from cartcast.store.reading import SESSION
-from cartcast.store.shards import Shard
 from cartcast.workers import Workers
-from cartcast_core.event import SESSION_TIMEOUT
+from cartcast_core.errors import InputError
+from cartcast_core.schema import CART_KINDS, CHECKOUT_KINDS, SESSION, SESSION_TIMEOUT
 
-CART_COLUMNS = (
-    *SESSION,
-    "time",
-    "kind",
-    "name",
-    "user_id",
-    "value",
-    "product_id",
-    "products",
-    "stages",
-)
-_CHECKOUT_KINDS = ("checkout", "shipping", "payment")
-_CART_KINDS = ("add_to_cart", "remove_from_cart", "cart_view", *_CHECKOUT_KINDS, "purchase")
-_IS_END = pl.col("kind") == "session_end"
+CART_COLUMNS = (*SESSION_FIELDS, "user_id", "value", "product_id", "products")
 
 
 @dataclass(frozen=True)
 class CartEvents:
-    """What a shard says about carts, and the last activity in each hour that had any."""
+    """What a shard says about carts, and its part of the coverage."""
 
     events: pl.DataFrame
-    activity: pl.Series
+    days: pl.DataFrame
 
 
-def cart_events(events: pl.DataFrame) -> CartEvents:
-    """Cart events and the ends of each visit, for visitors with a cart or a user id."""
-    is_cart = pl.col("kind").is_in(_CART_KINDS) | (
-        _IS_END & pl.col("stages").str.contains("add_to_cart")
+def list_carts(shop: ShopFolder, max_age_days: float | None, until: Day | None) -> pl.DataFrame:
+    if max_age_days is not None and not max_age_days > 0:
+        raise InputError(f"`max_age_days={max_age_days:g}` leaves no cart. Use more than 0.")
+    parts = list(Workers().map(_read, shop.shards(until), "Finding carts"))
+    return abandoned_carts(
+        parts, shop.config.timezone, at=shop.start_of(until), max_age_days=max_age_days
     )
-    times = events.filter(~_IS_END, pl.col("name").ne_missing("session_end")).select("time")
-    activity = times.group_by(hour=pl.col("time").dt.truncate("1h")).max()["time"]
+
+
+def _read(shard: Shard) -> CartEvents:
+    return cart_events(shard.events(CART_COLUMNS), shard.config.timezone)
+
+
+def cart_events(events: pl.DataFrame, timezone: str) -> CartEvents:
+    """Cart events and the ends of each visit, for visitors with a cart or a user id."""
+    is_cart = pl.col("kind").is_in([*CART_KINDS, *CHECKOUT_KINDS, "purchase"]) | shows(
+        "add_to_cart"
+    )
+    days = count_days(events, timezone)
     matters = (is_cart | pl.col("user_id").is_not_null()).any().over("visitor_id")
     events = events.filter(matters).with_columns(
         pl.col("user_id").forward_fill().backward_fill().over("visitor_id"),
         # A session's end is recorded late. What it tells was so at the last activity.
-        time=pl.when(_IS_END)
-        .then(pl.coalesce(pl.col("time").filter(~_IS_END).max().over(SESSION), "time"))
+        time=pl.when(IS_END)
+        .then(pl.coalesce(FACTS["last_seen"].over(SESSION), "time"))
         .otherwise("time"),
     )
     visit = pl.struct(*SESSION, "user_id")
@@ -62,28 +64,22 @@ def cart_events(events: pl.DataFrame) -> CartEvents:
         "value",
         kind=pl.when(is_cart).then("kind"),
         products=listed("product_id", "products"),
-        at_checkout=pl.col("kind").is_in(_CHECKOUT_KINDS)
-        | pl.col("stages").str.contains("checkout").fill_null(False),
+        at_checkout=pl.col("kind").is_in(CHECKOUT_KINDS) | shows("checkout"),
     )
-    return CartEvents(kept, activity)
-
-
-def read_carts(shards: Sequence[Shard], at: datetime | None) -> list[CartEvents]:
-    return list(Workers().map(partial(_read, at), shards, "Finding carts"))
-
-
-def _read(at: datetime | None, shard: Shard) -> CartEvents:
-    events = shard.events(CART_COLUMNS)
-    return cart_events(events if at is None else events.filter(pl.col("time") < at))
+    return CartEvents(kept, days)
 
 
 def abandoned_carts(
-    parts: Sequence[CartEvents], *, at: datetime | None = None, max_age_days: float | None = None
+    parts: Sequence[CartEvents],
+    timezone: str,
+    *,
+    at: datetime | None = None,
+    max_age_days: float | None = None,
 ) -> pl.DataFrame:
-    """The carts that stand at `at`, or else at the shop's last activity; the youngest first."""
-    activity = pl.concat(part.activity for part in parts).sort()
+    """The carts that stand at `at`, or else at the end of the data; the youngest first."""
+    coverage = add_up((part.days for part in parts), timezone, or_empty=True)
     pauses = replay(pl.concat(part.events for part in parts))
-    since = pl.lit(at or activity.max(), pauses.schema["left_at"])
+    since = pl.lit(at or coverage.end, pauses.schema["left_at"])
     hour = timedelta(hours=1)
     carts = pauses.filter(
         pl.col("back_at").is_null(), since - pl.col("last_seen") >= SESSION_TIMEOUT
@@ -104,5 +100,5 @@ def abandoned_carts(
         "products",
         "reached_checkout",
         "bought_before",
-        p_return=return_chance(pauses, carts, activity),
+        p_return=return_chance(pauses, carts, coverage),
     ).sort("left_at", "visitor_id", "user_id", descending=[True, False, False])

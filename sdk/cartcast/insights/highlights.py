@@ -3,22 +3,19 @@
 from collections.abc import Sequence
 from datetime import timedelta
 from itertools import chain
-from typing import TYPE_CHECKING
 
 import msgspec
 import polars as pl
 
+from cartcast.config import ShopConfig
+from cartcast.events.coverage import WEEK
+from cartcast.events.shards import Shard
 from cartcast.insights.association import PURCHASE, Search, mine
 from cartcast.insights.baskets import Baskets
 from cartcast.insights.carts import CART_COLUMNS, CartEvents, abandoned_carts, cart_events
-from cartcast.insights.intervals import rate_interval
-from cartcast.insights.return_chance import HORIZON
 from cartcast.insights.shop_baskets import Recipe, funnel_pages, page_roles
-from cartcast.store.shards import Shard
+from cartcast.stats import rate_interval
 from cartcast.workers import Workers
-
-if TYPE_CHECKING:
-    from cartcast.shop.folder import ShopFolder
 
 RULES_SHOWN = 6
 RECENT = timedelta(days=7)
@@ -57,11 +54,6 @@ class CartSummary(msgspec.Struct, frozen=True):
 
     sentence: str
     carts: int
-    median_value: float | None
-    currency: str
-    reached_checkout: int
-    with_user_id: int
-    expected_returns: float | None
 
 
 class Highlights(msgspec.Struct, frozen=True):
@@ -74,14 +66,9 @@ class Highlights(msgspec.Struct, frozen=True):
     funnel_pages: list[str]
     carts: CartSummary
 
-    def __str__(self) -> str:
-        together = self.products_together + self.categories_together
-        findings = self.before_purchase + self.next_pages + together
-        return "\n".join([*(finding.sentence for finding in findings), self.carts.sentence])
 
-
-def highlights(shop: "ShopFolder") -> Highlights:
-    entries, roles, carts = zip(*Workers().map(_read, shop.shards(), "Finding rules"), strict=True)
+def highlights(shards: Sequence[Shard]) -> Highlights:
+    entries, roles, carts = zip(*Workers().map(_read, shards, "Finding rules"), strict=True)
     funnel = funnel_pages(roles)
     to_purchase, pages, products, categories = (
         recipe.baskets(parts, funnel if recipe.over == "pages" else ())
@@ -94,13 +81,17 @@ def highlights(shop: "ShopFolder") -> Highlights:
         _findings(products, "rules", _TOGETHER),
         _findings(categories, "rules", _FROM_BOTH),
         funnel,
-        _summary(carts, shop.config.currency),
+        _summary(carts, shards[0].config),
     )
 
 
 def _read(shard: Shard) -> tuple[list[pl.DataFrame], pl.DataFrame, CartEvents]:
     events = shard.events([*CART_COLUMNS, "page", "category", "categories"])
-    return [recipe.entries(events) for recipe in _RECIPES], page_roles(events), cart_events(events)
+    return (
+        [recipe.entries(events) for recipe in _RECIPES],
+        page_roles(events),
+        cart_events(events, shard.config.timezone),
+    )
 
 
 def _findings(baskets: Baskets, find: str, wording: str) -> list[Finding]:
@@ -138,8 +129,9 @@ def _sure_lift(rule: Finding) -> float:
     return rate_interval(rule.count, rule.antecedent_count)[0] / rule.confidence * rule.lift
 
 
-def _summary(parts: Sequence[CartEvents], currency: str) -> CartSummary:
-    carts = abandoned_carts(parts, max_age_days=RECENT.days)
+def _summary(parts: Sequence[CartEvents], config: ShopConfig) -> CartSummary:
+    currency = config.currency
+    carts = abandoned_carts(parts, config.timezone, max_age_days=RECENT.days)
     # Not the sum: one visitor who types a quantity of a million would make it meaningless.
     value = carts.select(pl.median("value")).item()
     at_checkout = int(carts["reached_checkout"].sum())
@@ -154,7 +146,6 @@ def _summary(parts: Sequence[CartEvents], currency: str) -> CartSummary:
     if expected is not None:
         sentence += (
             f" Going by earlier carts, about {expected:,.0f} of their owners will buy"
-            f" within {HORIZON.days} days without a reminder."
+            f" within {WEEK.days} days without a reminder."
         )
-    known = carts["user_id"].count()
-    return CartSummary(sentence, carts.height, value, currency, at_checkout, known, expected)
+    return CartSummary(sentence, carts.height)

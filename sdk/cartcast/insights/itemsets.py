@@ -52,9 +52,9 @@ def _explosion(fitting_count: int, baskets: int) -> InputError:
         f"{MOST_CANDIDATE_RULES:,} possible rules."
     )
     if fitting_count > baskets:
-        return InputError(f"{problem} Too many items are in every basket: set --max-length 3.")
+        return InputError(f"{problem} Too many items are in every basket: set `max_length=3`.")
     support = Context(3, ROUND_CEILING).divide(fitting_count, baskets)
-    return InputError(f"{problem} Use --min-support {support:f} or more, or set --max-length.")
+    return InputError(f"{problem} Use `min_support={support:f}` or more, or set `max_length=`.")
 
 
 def _most_frequent_first(

@@ -6,13 +6,13 @@ from functools import partial
 
 import polars as pl
 
+from cartcast.events.sessions import FACTS, IS_PURCHASE, before_purchase, changes
+from cartcast.events.shards import Shard
 from cartcast.insights.association import PURCHASE, check_choice
 from cartcast.insights.baskets import Baskets, from_pairs
-from cartcast.store.reading import SESSION, changes
-from cartcast.store.shards import Shard
 from cartcast.workers import Workers
 from cartcast_core.errors import NotEnoughDataError
-from cartcast_core.event import KINDS, LIST_SEPARATOR, PURCHASE_INSTANT
+from cartcast_core.schema import CHECKOUT_KINDS, KINDS, LIST_SEPARATOR, SESSION
 
 ITEM_COLUMNS = {
     "pages": ("page",),
@@ -22,7 +22,7 @@ ITEM_COLUMNS = {
 # Some tags send the whole list on show with each addition. One this long is taken for such a list.
 LISTED_ITEMS = 4
 _KEYS = {"session": SESSION, "visitor": ["visitor_id"]}
-_FUNNEL_KINDS = ("cart_view", "checkout", "shipping", "payment", "purchase")
+_FUNNEL_KINDS = ("cart_view", *CHECKOUT_KINDS, "purchase")
 
 # A page is a step of the funnel if most of its sessions have a funnel event on it, if buyers see
 # it once their cart is full, or if nearly all buyers pass it and not while they still browse.
@@ -30,8 +30,6 @@ _MOSTLY = 0.5
 _AFTER_THE_CART = 2 / 3
 _NEARLY_ALL = 0.8
 _ENOUGH_BUYERS = 5
-
-_IS_PURCHASE = pl.col("kind") == "purchase"
 
 
 def listed(one: str, several: str) -> pl.Expr:
@@ -54,7 +52,7 @@ class Recipe:
         check_choice("over", self.over, ITEM_COLUMNS)
         check_choice("per", self.per, _KEYS)
         for kind in self.kinds:
-            check_choice("kind", kind, KINDS)
+            check_choice("kinds", kind, KINDS)
 
     def entries(self, events: pl.DataFrame) -> pl.DataFrame:
         """`basket`, `item`, and the `first` and `last` time of each item in it."""
@@ -70,7 +68,7 @@ class Recipe:
                 is_long & (pl.col("kind") == "add_to_cart")
             )
         if self.to_purchase:
-            counts &= _before_purchase("basket")
+            counts &= before_purchase(FACTS["bought_at"].over("basket"))
             if self.over != "pages" and not self.kinds:
                 counts &= ~pl.col("kind").is_in([*_FUNNEL_KINDS, "session_end"])
         rows = events.filter(counts).select("basket", "item", "time")
@@ -78,7 +76,7 @@ class Recipe:
             rows = rows.explode("item", empty_as_null=False, keep_nulls=False)
         rows = rows.filter(pl.col("item") != "")
         if self.to_purchase:
-            bought = events.filter(_IS_PURCHASE).join(rows, on="basket", how="semi")
+            bought = events.filter(IS_PURCHASE).join(rows, on="basket", how="semi")
             rows = pl.concat(
                 [rows, bought.select("basket", pl.lit(PURCHASE).alias("item"), "time")]
             )
@@ -99,16 +97,11 @@ class Recipe:
         return from_pairs(entries["basket"], entries["item"], entries["first"])
 
 
-def _before_purchase(*keys: str) -> pl.Expr:
-    bought_at = pl.col("time").filter(_IS_PURCHASE).min().over(keys)
-    return (pl.col("time") < bought_at - PURCHASE_INSTANT).fill_null(True)
-
-
 def page_roles(events: pl.DataFrame) -> pl.DataFrame:
     """Per page, counts of sessions that tell whether it is a step of the funnel."""
     time = pl.col("time")
     events = events.select("time", "kind", "page", session=changes(*SESSION).cum_sum())
-    events = events.with_columns(bought_at=time.filter(_IS_PURCHASE).min().over("session"))
+    events = events.with_columns(bought_at=FACTS["bought_at"].over("session"))
     is_addition = (pl.col("kind") == "add_to_cart") & (time <= pl.col("bought_at"))
     is_early = time <= pl.col("bought_at")
     visits = (
@@ -126,7 +119,7 @@ def page_roles(events: pl.DataFrame) -> pl.DataFrame:
     )
     roles = visits.drop_nulls("page").drop("session", "added_on").group_by("page").sum()
     # The row without a page carries the number of buyers.
-    buyers = events.filter(_IS_PURCHASE).select(buyers=pl.col("session").n_unique())
+    buyers = events.filter(IS_PURCHASE).select(buyers=pl.col("session").n_unique())
     return pl.concat([roles, buyers], how="diagonal")
 
 
@@ -153,7 +146,7 @@ def shop_baskets(shards: Sequence[Shard], recipe: Recipe, *, keep_funnel: bool) 
     baskets = recipe.baskets([entries for entries, _ in read], funnel_pages(roles) if roles else ())
     if not baskets.size:
         raise NotEnoughDataError(
-            f"No such event of the shop names any {recipe.over}. Try another --over or --kind."
+            f"No such event of the shop names any {recipe.over}. Try another `over=` or `kinds=`."
         )
     if recipe.to_purchase and PURCHASE not in baskets.names:
         raise NotEnoughDataError(f"No purchase follows any {recipe.over}. Run `cartcast check`.")

@@ -1,1 +1,1 @@
-"""The purchase model: its inputs, networks, training, versions and batch scoring."""
+"""What a model is given and gives back, the default model, and batch scoring."""

@@ -1,7 +1,7 @@
 """Encoded events with their labels: what every model is trained on."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
 from functools import partial
 from zlib import crc32
 
@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cartcast.model.inputs import encode_events
+from cartcast.events.shards import Shard
+from cartcast.model.inputs import MODEL_FIELDS, encode_events, whole_visitors
 from cartcast.model.labels import with_labels
-from cartcast.model.survey import Survey, events_before
-from cartcast.store.shards import Shard
+from cartcast.model.survey import Survey
 from cartcast.workers import Workers
 from cartcast_core.encoding import COLUMN, Encoder
-from cartcast_core.event import STAGES
+from cartcast_core.schema import STAGES
 
 # The yes-or-no labels. The stages only teach: there are many more carts than purchases.
 HEADS = ("purchase", "leave", "later_purchase", *STAGES)
@@ -65,13 +65,18 @@ class Examples:
         return np.append(np.flatnonzero(self.column("new_visitor")), len(self))
 
 
-def read_examples(
-    shards: list[Shard], until: datetime | None, found: Survey, workers: Workers
-) -> Examples:
+def batches(examples: Examples, rows: int) -> Iterator[Examples]:
+    """Whole visitors, about `rows` events at a time."""
+    return (
+        examples[start:stop] for start, stop in whole_visitors(examples.column("new_visitor"), rows)
+    )
+
+
+def read_examples(shards: list[Shard], found: Survey, workers: Workers) -> Examples:
     buyers = min(1, MOST_EVENTS / 2 / found.events_of_buyers)
     room = MOST_EVENTS - buyers * found.events_of_buyers
     others = min(1, room / max(1, found.events - found.events_of_buyers))
-    read = partial(_shard_examples, until, found, (others, buyers))
+    read = partial(_shard_examples, found, (others, buyers))
     parts = list(workers.map(read, shards, "Encoding events"))
     return Examples(
         np.concatenate([part.events for part in parts]),
@@ -81,10 +86,8 @@ def read_examples(
     )
 
 
-def _shard_examples(
-    until: datetime | None, found: Survey, shares: tuple[float, float], shard: Shard
-) -> Examples:
-    events = events_before(shard, until).filter(pl.col("kind").is_in(found.kinds))
+def _shard_examples(found: Survey, shares: tuple[float, float], shard: Shard) -> Examples:
+    events = shard.events(MODEL_FIELDS).filter(pl.col("kind").is_in(found.kinds))
     visitors = events.group_by("visitor_id").agg(
         share=pl.when((pl.col("kind") == "purchase").any()).then(shares[1]).otherwise(shares[0])
     )
@@ -92,7 +95,11 @@ def _shard_examples(
         [crc32(id.encode()) / 2**32 for id in visitors["visitor_id"]], dtype=pl.Float64
     )
     sampled = visitors.filter(draws < pl.col("share"))
-    events = events.join(sampled, on="visitor_id", maintain_order="left")
+    return to_examples(events.join(sampled, on="visitor_id", maintain_order="left"), found)
+
+
+def to_examples(events: pl.DataFrame, found: Survey) -> Examples:
+    """From MODEL_FIELDS, and the `share` of such visitors that was drawn."""
     events = with_labels(events, found.coverage)
     labels = events.select(pl.col(LABELS).cast(pl.Int8).fill_null(NOT_KNOWN))
     return Examples(

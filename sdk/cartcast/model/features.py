@@ -11,9 +11,11 @@ import torch
 from torch import Tensor, nn
 
 from cartcast_core.encoding import COLUMN, VOCABULARIES
-from cartcast_core.event import KINDS, RANK, STAGES
+from cartcast_core.schema import KIND_TABLE, KINDS, RANK, STAGES
 
-COUNTED_KINDS = (*STAGES, "purchase", "search", "list_click", "remove_from_cart", "payment")
+COUNTED_KINDS = tuple(
+    dict.fromkeys([*STAGES, "purchase", *(k.name for k in KIND_TABLE if k.tally)])
+)
 TALLIES = (*COUNTED_KINDS, "pages", "page_changes", "hits", "seconds", "cart_value", "spent")
 SPANS = ("session", "last_session", "earlier")
 CLOCK = ("hour_sin", "hour_cos", "weekend")
@@ -28,11 +30,11 @@ ID_NAMES = ("kind", *VOCABULARIES, "landing_page")
 # The vocabulary behind each id but the kind.
 ID_VOCABULARIES = (*VOCABULARIES, "page")
 
-_SECOND = 1_000_000
-_HOUR = 3600 * _SECOND
+SECOND = 1_000_000
+_HOUR = 3600 * SECOND
 
 
-def _div(numbers: Tensor, by: int) -> Tensor:
+def divided(numbers: Tensor, by: int) -> Tensor:
     """Rounds toward zero, which is one ONNX operator where flooring is seven."""
     return torch.div(numbers, by, rounding_mode="trunc")
 
@@ -80,8 +82,8 @@ class Featurizer(nn.Module):
         start, visitor_start = session_starts[session], visitor_starts[visitor]
 
         # Times are differenced as integers: floats cannot hold epoch microseconds.
-        gap_s = _div(time - _previous(time), _SECOND) * (1 - new_visitor)
-        value = _div(column["value"], 100)
+        gap_s = divided(time - previous(time), SECOND) * (1 - new_visitor)
+        value = divided(column["value"], 100)
         pause_s = gap_s * (1 - new_session) * (kind != RANK["session_end"])
         is_page = (kind == RANK["page_view"]).long()
         is_cart = (kind == RANK["add_to_cart"]).long()
@@ -103,12 +105,12 @@ class Featurizer(nn.Module):
         total = step.cumsum(0)
         before = total - step
         at_start = before[start]
-        last_start = torch.maximum(_previous(session_starts)[session], visitor_start)
+        last_start = torch.maximum(previous(session_starts)[session], visitor_start)
         in_session = total - at_start
 
         def since(is_marked: Tensor) -> Tensor:
             marked_at = _latest(time, is_marked, visitor_start, before=False)
-            return _div(time - marked_at, _SECOND) * (marked_at != 0)
+            return divided(time - marked_at, SECOND) * (marked_at != 0)
 
         amounts = [
             in_session,
@@ -125,7 +127,7 @@ class Featurizer(nn.Module):
             same_page.long(),
         ]
         logs = torch.log(torch.cat(amounts, dim=1).float() + 1) * self.scale
-        hour_of_week = torch.fmod(_div(time[:, 0], _HOUR), 7 * 24)
+        hour_of_week = torch.fmod(divided(time[:, 0], _HOUR), 7 * 24)
         return Features(
             numbers=torch.cat([logs, self.clock[hour_of_week]], dim=1),
             ids=torch.cat([events.index_select(1, self.id_columns), column["page"][start]], dim=1),
@@ -154,7 +156,8 @@ def _runs(is_start: Tensor) -> tuple[Tensor, Tensor]:
     return is_start.cumsum(0) - 1, is_start.nonzero()[:, 0]
 
 
-def _previous(rows: Tensor) -> Tensor:
+def previous(rows: Tensor) -> Tensor:
+    """The first row stands in for the one before it."""
     return torch.cat([rows[:1], rows[:-1]])
 
 

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from cartcast.model.examples import HEADS, NOT_KNOWN, Examples
+from cartcast.model.examples import HEADS, NOT_KNOWN, Examples, batches
 from cartcast.model.features import Featurizer
 from cartcast.model.network import WIDTH, DoubleLstm
-from cartcast.model.sampling import batches, draw_epoch
+from cartcast.model.sampling import draw_epoch
 
 BATCH_EVENTS = 4096
 FEWEST_STEPS_PER_EPOCH = 16

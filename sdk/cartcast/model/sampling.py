@@ -1,14 +1,13 @@
 """One epoch's visitors: a sample, shuffled, and damaged in the ways that live data is."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cartcast.model.examples import Examples
-from cartcast_core.encoding import COLUMN, CONTEXT_FIELDS, MISSING, UNKNOWN
-from cartcast_core.event import RANK
+from cartcast_core.encoding import COLUMN, MISSING, UNKNOWN, WORD_FIELDS
+from cartcast_core.schema import FIELD_TABLE, KIND_TABLE, RANK
 
 # Most visitors never near a purchase, and a share of them, weighed up, teaches as much.
 IDLE_VISITORS_PER_BUYER = 25
@@ -20,22 +19,13 @@ START_LOST = 0.3
 MINOR_KINDS_LOST = 0.15
 PAGE_FIRED_TWICE = 0.06  # of visitors, on every page
 
-_OPTIONAL = (*CONTEXT_FIELDS, "value", "visit_number")
-_MINOR_KINDS = [RANK[kind] for kind in ("list_view", "list_click", "cart_view", "shipping")]
+_OPTIONAL = (*WORD_FIELDS, *(field.name for field in FIELD_TABLE if field.encoding == "number"))
+_MINOR_KINDS = [RANK[kind.name] for kind in KIND_TABLE if kind.is_minor]
 _SESSION_FLAGS = [COLUMN["new_visitor"], COLUMN["new_session"]]
 
 
 def draw_epoch(examples: Examples, rng: np.random.Generator) -> Examples:
     return _damaged(_sampled(examples, rng), rng)
-
-
-def batches(examples: Examples, rows: int) -> Iterator[Examples]:
-    """Whole visitors, about `rows` events at a time."""
-    bounds = examples.visitor_bounds()
-    cuts = np.unique(bounds[np.searchsorted(bounds, np.arange(0, len(examples), rows))])
-    for start, stop in zip(cuts, [*cuts[1:], len(examples)], strict=True):
-        if start < stop:
-            yield examples[start:stop]
 
 
 def _sampled(examples: Examples, rng: np.random.Generator) -> Examples:

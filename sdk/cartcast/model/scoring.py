@@ -1,35 +1,17 @@
 """Scores for a whole event table, from the same graph that answers requests."""
 
-from datetime import datetime
-
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cartcast.model.inputs import MODEL_FIELDS, encode_events
-from cartcast.store.reading import SESSION, changes
-from cartcast.store.shards import Shard
-from cartcast_core.bundle import OUTPUTS, Bundle
-from cartcast_core.encoding import COLUMN
+from cartcast.events.sessions import changes
+from cartcast.model.inputs import encode_events, whole_visitors
+from cartcast_core.bundle import OUTPUTS
+from cartcast_core.schema import SESSION
 from cartcast_core.scorer import Scorer
 
 # Small enough that the graph's intermediate tables stay in the processor's cache.
 EVENTS_PER_RUN = 2048
-
-
-def score_shard(
-    bundle: Bundle, shard: Shard, *, start: datetime | None, every_event: bool
-) -> pl.DataFrame:
-    """Scores from `start` on: of each event, or of each visitor's last."""
-    events = shard.events(MODEL_FIELDS)
-    wanted = pl.lit(True) if start is None else pl.col("time") >= start
-    if every_event:
-        return score_events(Scorer(bundle), events, wanted)
-    is_active = pl.col("kind") != "session_end"
-    is_last = is_active & pl.when(is_active).then("visitor_id").is_last_distinct()
-    orders = events.filter(kind="purchase").group_by("visitor_id").agg(last_purchase=pl.max("time"))
-    scores = score_events(Scorer(bundle), events, wanted & is_last)
-    return scores.join(orders, on="visitor_id", how="left", maintain_order="left")
 
 
 def score_events(
@@ -37,7 +19,7 @@ def score_events(
 ) -> pl.DataFrame:
     """A row for each event, or for each `wanted` one. Events are in the model's order.
 
-    An event that the model ignores repeats the score before it.
+    An event that the model ignores repeats the score before it. An output that it lacks is null.
     """
     info = scorer.info
     events = events.with_columns(wanted=True if wanted is None else wanted)
@@ -74,19 +56,20 @@ def score_events(
         .then(pl.lit("medium"))
         .otherwise(pl.lit("low"))
     )
-    table = rows.hstack(pl.DataFrame(scores, schema=OUTPUTS, orient="row"))
+    table = rows.hstack(pl.DataFrame(scores, schema=info.outputs, orient="row")).with_columns(
+        pl.lit(None, pl.Float32).alias(name) for name in OUTPUTS if name not in info.outputs
+    )
     return table.select(*SESSION, "time", "kind", OUTPUTS[0], band.alias("band"), *OUTPUTS[1:])
 
 
 def run_in_parts(
     scorer: Scorer, events: NDArray[np.int64], at: NDArray[np.int64]
 ) -> list[NDArray[np.float32]]:
-    starts = np.append(np.flatnonzero(events[:, COLUMN["new_visitor"]]), len(events))
-    cuts = starts[np.searchsorted(starts, np.arange(0, len(events), EVENTS_PER_RUN))]
-    cuts = np.unique(np.append(cuts, len(events)))
-    parts = np.split(at, np.searchsorted(at, cuts[1:-1]))
+    is_new = events[:, scorer.info.inputs.index("new_visitor")]
+    parts = (
+        (start, stop, at[slice(*at.searchsorted([start, stop]))])
+        for start, stop in whole_visitors(is_new, EVENTS_PER_RUN)
+    )
     return [
-        scorer.run(events[start:stop], rows - start)
-        for start, stop, rows in zip(cuts, cuts[1:], parts, strict=False)
-        if len(rows)
+        scorer.run(events[start:stop], rows - start) for start, stop, rows in parts if len(rows)
     ]

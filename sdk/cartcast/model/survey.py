@@ -1,20 +1,17 @@
 """A first pass over the shop: which days, kinds and values are there to learn from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from functools import partial
 
 import polars as pl
 
-from cartcast import health
+from cartcast.events.coverage import Coverage, add_up, count_days
+from cartcast.events.sessions import IS_PURCHASE, before_purchase
+from cartcast.events.shards import Shard
 from cartcast.model.inputs import MODEL_FIELDS
-from cartcast.model.labels import Coverage
-from cartcast.store.reading import SESSION
-from cartcast.store.shards import Shard
 from cartcast.workers import Workers
-from cartcast_core.encoding import CONTEXT_FIELDS, VOCABULARIES, terms
-from cartcast_core.errors import NotEnoughDataError
-from cartcast_core.event import KINDS, PURCHASE_INSTANT
+from cartcast_core.encoding import VOCABULARIES, WORD_FIELDS, terms
+from cartcast_core.schema import FIELDS, KINDS
 
 FEWEST_BUYING_SESSIONS = 50
 # Rarer values teach noise, and could be one person's.
@@ -22,12 +19,11 @@ FEWEST_VISITORS = 30
 LARGEST_VOCABULARY = 2000
 
 # No tag knows these. They are read only for a shop with session totals alone, which has no tag.
-_NOT_FROM_TAGS = ("campaign", "country")
+_NOT_FROM_TAGS = [name for name in WORD_FIELDS if FIELDS[name].sent != "tag"]
 
 
 @dataclass(frozen=True)
 class Survey:
-    funnel: pl.DataFrame
     coverage: Coverage
     kinds: tuple[str, ...]
     vocabularies: dict[str, list[str]]
@@ -35,39 +31,14 @@ class Survey:
     events_of_buyers: int
 
 
-@dataclass(frozen=True)
-class _ShardSurvey:
-    funnel: pl.DataFrame
-    kinds: pl.DataFrame
-    values: pl.DataFrame
-    end: datetime | None
-
-
-def events_before(shard: Shard, until: datetime | None) -> pl.DataFrame:
-    events = shard.events(MODEL_FIELDS)
-    return events if until is None else events.filter(pl.col("time") < until)
-
-
-def survey(shards: list[Shard], until: datetime | None, workers: Workers) -> Survey:
-    parts = list(workers.map(partial(_survey_shard, until), shards, "Surveying events"))
-    funnel = health.add_up(part.funnel for part in parts)
-    buying = int(funnel["purchase"].sum())
-    if buying < FEWEST_BUYING_SESSIONS:
-        raise NotEnoughDataError(
-            f"Training needs {FEWEST_BUYING_SESSIONS} sessions with a purchase, and the shop has "
-            f"{buying}{' before that day' if until else ''}. Load more days; `cartcast check` "
-            "shows whether purchases are tracked."
-        )
-    kinds = pl.concat(part.kinds for part in parts).filter(pl.col("kind") != "other")
+def survey(shards: Sequence[Shard], workers: Workers) -> Survey:
+    days, counts, seen = zip(*workers.map(_survey_shard, shards, "Surveying events"), strict=True)
+    kinds, values = pl.concat(counts).filter(pl.col("kind") != "other"), pl.concat(seen)
     present = set(kinds["kind"])
-    values = pl.concat(part.values for part in parts)
     if "page_view" in present:
         values = values.filter(~pl.col("vocabulary").is_in(_NOT_FROM_TAGS))
-    outages = health.outages(funnel).select("day", "kind").rows()
-    end = max(part.end for part in parts if part.end)
     return Survey(
-        funnel=funnel,
-        coverage=Coverage(shards[0].config.timezone, end, funnel["day"].to_list(), outages),
+        coverage=add_up(days, shards[0].config.timezone),
         kinds=tuple(kind for kind in KINDS if kind in present),
         vocabularies=_vocabularies(values),
         events=int(kinds["events"].sum()),
@@ -75,22 +46,15 @@ def survey(shards: list[Shard], until: datetime | None, workers: Workers) -> Sur
     )
 
 
-def _survey_shard(until: datetime | None, shard: Shard) -> _ShardSurvey:
-    events = events_before(shard, until)
-    is_purchase = pl.col("kind") == "purchase"
-    orders = events.filter(is_purchase).group_by(SESSION).agg(bought_at=pl.min("time"))
-    is_buyer = pl.col("visitor_id").is_in(orders["visitor_id"].implode())
-    kinds = events.group_by("kind").agg(events=pl.len(), of_buyers=is_buyer.sum())
-    taught = (
-        events.filter(pl.col("kind") != "other")
-        .join(orders, on=SESSION, how="left")
-        .filter((pl.col("time") < pl.col("bought_at") - PURCHASE_INSTANT).fill_null(True))
-    )
-    return _ShardSurvey(
-        funnel=health.daily_funnel(events, shard.config.timezone),
-        kinds=kinds,
-        values=pl.concat(_term_visitors(taught, field) for field in ("page", *CONTEXT_FIELDS)),
-        end=events.select(pl.col("time").filter(pl.col("kind") != "session_end").max()).item(),
+def _survey_shard(shard: Shard) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    events = shard.events(MODEL_FIELDS)
+    buyers = events.filter(IS_PURCHASE)["visitor_id"]
+    is_buyer = pl.col("visitor_id").is_in(buyers.implode())
+    taught = events.filter(pl.col("kind") != "other", before_purchase())
+    return (
+        count_days(events, shard.config.timezone),
+        events.group_by("kind").agg(events=pl.len(), of_buyers=is_buyer.sum()),
+        pl.concat(_term_visitors(taught, field) for field in ("page", *WORD_FIELDS)),
     )
 
 

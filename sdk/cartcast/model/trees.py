@@ -9,10 +9,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from cartcast.model.examples import Examples
+from cartcast.model.examples import Examples, batches
 from cartcast.model.features import CLOCK, ID_NAMES, NUMBER_NAMES, Features, Featurizer, first_ids
 from cartcast.model.fitting import loss_weights
-from cartcast.model.sampling import batches, draw_epoch
+from cartcast.model.sampling import draw_epoch
+from cartcast.model.tree_graph import to_attributes
 
 INPUT_NAMES = (*NUMBER_NAMES, *ID_NAMES)
 SETTINGS = {
@@ -56,7 +57,7 @@ class Trees(nn.Module):
 
     def forward(self, features: Features, at: Tensor) -> Tensor:
         """The log-odds of a purchase, as a column."""
-        logits: Tensor = _Ensemble.apply(self.inputs(features, at), self.booster)  # type: ignore[no-untyped-call]
+        logits: Tensor = Ensemble.apply(self.inputs(features, at), self.booster)  # type: ignore[no-untyped-call]
         return logits
 
 
@@ -90,7 +91,7 @@ def _table(featurize: Featurizer, examples: Examples, rng: np.random.Generator) 
     return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
 
-class _Ensemble(torch.autograd.Function):
+class Ensemble(torch.autograd.Function):
     """LightGBM when run, and a TreeEnsembleRegressor when exported."""
 
     @staticmethod
@@ -100,39 +101,5 @@ class _Ensemble(torch.autograd.Function):
 
     @staticmethod
     def symbolic(graph: Any, inputs: Any, booster: lightgbm.Booster) -> Any:
-        logits = graph.op("ai.onnx.ml::TreeEnsembleRegressor", inputs, **_attributes(booster))
+        logits = graph.op("ai.onnx.ml::TreeEnsembleRegressor", inputs, **to_attributes(booster))
         return logits.setType(inputs.type().with_sizes([None, 1]))
-
-
-def _attributes(booster: lightgbm.Booster) -> dict[str, Any]:
-    nodes: list[tuple[int, int, int, str, float, int, int]] = []
-    leaves: list[tuple[int, int, int, float]] = []
-    for tree, dump in enumerate(booster.dump_model()["tree_info"]):
-        queue = [dump["tree_structure"]]
-        for number, node in enumerate(queue):
-            if "leaf_value" in node:
-                nodes.append((tree, number, 0, "LEAF", 0, 0, 0))
-                leaves.append((tree, number, 0, node["leaf_value"]))
-            else:
-                split = (node["split_feature"], "BRANCH_LEQ", _rounded_down(node["threshold"]))
-                nodes.append((tree, number, *split, len(queue), len(queue) + 1))
-                queue += [node["left_child"], node["right_child"]]
-    node_names = ("treeids_i", "nodeids_i", "featureids_i", "modes_s", "values_f")
-    node_names += ("truenodeids_i", "falsenodeids_i")  # type: ignore[assignment]
-    leaf_names = ("treeids_i", "nodeids_i", "ids_i", "weights_f")
-    return {
-        "n_targets_i": 1,
-        **{
-            f"nodes_{n}": list(v) for n, v in zip(node_names, zip(*nodes, strict=True), strict=True)
-        },
-        **{
-            f"target_{n}": list(v)
-            for n, v in zip(leaf_names, zip(*leaves, strict=True), strict=True)
-        },
-    }
-
-
-def _rounded_down(threshold: float) -> float:
-    """The float32 that splits float32 inputs as the float64 threshold does."""
-    near = np.float32(threshold)
-    return float(near if float(near) <= threshold else np.nextafter(near, np.float32(-np.inf)))

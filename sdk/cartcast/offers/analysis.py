@@ -8,7 +8,7 @@ from typing import Literal
 import polars as pl
 
 from cartcast.config import ShopConfig
-from cartcast.offers.results import Arm, Estimate, Result, SampleRatio, Verdict
+from cartcast.offers.results import Arm, Decision, OfferResult, SampleRatio
 from cartcast.offers.sequential import (
     ALPHA,
     BUYERS_NEEDED,
@@ -19,6 +19,7 @@ from cartcast.offers.sequential import (
     ratio_holds,
     reach,
 )
+from cartcast.stats import Estimate
 from cartcast_functions.offers import ExperimentSettings
 
 LONGEST_WAIT_DAYS = 365
@@ -26,7 +27,7 @@ LONGEST_WAIT_DAYS = 365
 
 def analyse(
     visitors: pl.DataFrame, config: ShopConfig, last_day: date, unknown_offers: Collection[str] = ()
-) -> tuple[Result, list[str]]:
+) -> tuple[OfferResult, list[str]]:
     """The result and its notes, from the rows of `visitor_outcomes`."""
     settings = config.experiment
     steady = visitors.filter(~_spans_a_change(settings))
@@ -41,14 +42,14 @@ def analyse(
     comparable = closed if ratio.ok else closed.clear()
     judged = difference(comparable, judged_by)
     estimate = judged.total() if judged else None
-    verdict: Verdict
+    verdict: Decision
     if not ratio.ok:
         verdict, days_to_wait = "invalid", None
     elif estimate and not estimate.low <= 0 <= estimate.high:
         verdict, days_to_wait = "better" if estimate.low > 0 else "worse", 0
     else:
         verdict, days_to_wait = "wait", _days_to_wait(steady, judged, last_day, settings)
-    result = Result(
+    result = OfferResult(
         verdict=verdict,
         judged_by=judged_by,
         currency=config.currency,
@@ -144,12 +145,15 @@ def _outlook(closed: pl.DataFrame, settings: ExperimentSettings) -> Iterator[str
 
 
 def _notes(
-    result: Result, settings: ExperimentSettings, left_out: int, unknown_offers: Collection[str]
+    result: OfferResult,
+    settings: ExperimentSettings,
+    left_out: int,
+    unknown_offers: Collection[str],
 ) -> Iterator[str]:
     if not result.sample_ratio.ok:
         yield (
             "If the holdout share was changed, add the day to [[experiment.changes]] in shop.toml. "
-            "Otherwise check that both arms' records reach your analytics, then use --from DAY."
+            "Otherwise check that both arms' records reach your analytics, then use `since=DAY`."
         )
     if not settings.holdout:
         yield "The holdout is 0, so new visitors add nothing to the comparison."

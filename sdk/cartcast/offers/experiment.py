@@ -3,11 +3,11 @@
 import polars as pl
 
 from cartcast.days import Day, parse_day
+from cartcast.folder import ShopFolder
 from cartcast.offers.analysis import analyse
-from cartcast.offers.outcomes import join_histories, read_history, visitor_outcomes
+from cartcast.offers.outcomes import read_offer_history, visitor_outcomes
 from cartcast.offers.planning import make_plan
 from cartcast.offers.results import Experiment
-from cartcast.shop.folder import ShopFolder
 from cartcast.workers import Workers
 from cartcast_core.errors import NotEnoughDataError
 
@@ -18,8 +18,9 @@ def run_experiment(
     config = shop.config
     period = [pl.col("day") >= parse_day(since)] if since else []
     period += [pl.col("day") < parse_day(until)] if until else []
-    history = join_histories(Workers().map(read_history, shop.shards(), "Reading events"))
-    last_day = history.days.select(pl.max("day")).item()
+    shards = shop.shards()
+    history, coverage = read_offer_history(shards, Workers())
+    last_day = coverage.days[-1]
     visitors = visitor_outcomes(history, config)
 
     result, notes = None, ["No live offer's records have been loaded yet."]
@@ -33,5 +34,7 @@ def run_experiment(
     if config.experiment.margin is None:
         notes.append("For profit and thresholds, set margin under [experiment], such as 0.4.")
     shadow = history.records.filter(arm="shadow").group_by("offer").agg(pl.n_unique("visitor_id"))
-    planned = make_plan(shop, history) if plan or result is None else None
+    planned = (
+        make_plan(shop.versions, shards, history, coverage) if plan or result is None else None
+    )
     return Experiment(last_day, result, planned, dict(shadow.sort("offer").iter_rows()), notes)

@@ -1,68 +1,58 @@
 """Offer records and orders become one row per visitor, from their first qualification on."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 import polars as pl
 
 from cartcast.config import ShopConfig
+from cartcast.events.coverage import Coverage, add_up, count_days
+from cartcast.events.sessions import SESSION_FIELDS, local_day
+from cartcast.events.shards import Shard
 from cartcast.offers.money import before_discount, order_profit, paid
-from cartcast.store.shards import Shard
-from cartcast_core.errors import NotEnoughDataError
-from cartcast_core.event import OWN_RECORD
+from cartcast.workers import Workers
+from cartcast_core.schema import OWN_RECORD
 from cartcast_functions.offers import RECORD_PATTERN
 
 
 @dataclass(frozen=True)
-class History:
+class OfferHistory:
     """
     Attributes:
         records: `visitor_id`, `time`, `arm` and `offer`, each visitor's in time order.
         orders: `visitor_id`, `time` and `value`.
-        days: The last `time` of each `day` that has events.
+        end: The end of the data.
     """
 
     records: pl.DataFrame
     orders: pl.DataFrame
-    days: pl.DataFrame
-
-    @property
-    def end(self) -> datetime:
-        end: datetime = self.days.select(pl.max("time")).item()
-        return end
+    end: datetime
 
 
-def local_day(time: pl.Expr, config: ShopConfig) -> pl.Expr:
-    return time.dt.convert_time_zone(config.timezone).dt.date()
+def read_offer_history(shards: Sequence[Shard], workers: Workers) -> tuple[OfferHistory, Coverage]:
+    records, orders, days = zip(*workers.map(_read, shards, "Reading events"), strict=True)
+    coverage = add_up(days, shards[0].config.timezone)
+    return OfferHistory(pl.concat(records), pl.concat(orders), coverage.end), coverage
 
 
-def read_history(shard: Shard) -> History:
-    events = shard.events(["visitor_id", "time", "kind", "name", "event_action", "value"])
-    events = events.filter(pl.col("kind") != "session_end")
+def _read(shard: Shard) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    events = shard.events([*SESSION_FIELDS, "event_action", "value"])
     record = pl.coalesce(
         pl.when(pl.col(field).str.starts_with(OWN_RECORD)).then(field)
         for field in ("event_action", "name")
     )
     records = events.select("visitor_id", "time", record=record).drop_nulls()
-    return History(
+    return (
         records.with_columns(pl.col("record").str.extract_groups(RECORD_PATTERN))
         .unnest("record")
         .drop_nulls(),
         events.filter(kind="purchase").select("visitor_id", "time", "value"),
-        events.group_by(day=local_day(pl.col("time"), shard.config)).agg(pl.max("time")),
+        count_days(events, shard.config.timezone),
     )
 
 
-def join_histories(parts: Iterable[History]) -> History:
-    records, orders, days = zip(*((p.records, p.orders, p.days) for p in parts), strict=True)
-    last_times = pl.concat(days).group_by("day").agg(pl.max("time"))
-    if last_times.is_empty():
-        raise NotEnoughDataError("The filters in shop.toml leave no events. Loosen them.")
-    return History(pl.concat(records), pl.concat(orders), last_times)
-
-
-def visitor_outcomes(history: History, config: ShopConfig) -> pl.DataFrame:
+def visitor_outcomes(history: OfferHistory, config: ShopConfig) -> pl.DataFrame:
     """A row for each visitor with a record outside shadow mode.
 
     `day`, `offer` and `is_offered` are those of the first record. `orders`, `revenue` and `profit`
@@ -94,7 +84,7 @@ def visitor_outcomes(history: History, config: ShopConfig) -> pl.DataFrame:
         .fill_null(0)
         .with_columns(
             profit=pl.col("profit") - pl.col("contact_cost"),
-            day=local_day(start, config),
+            day=local_day(start, config.timezone),
             is_closed=start + window <= history.end,
         )
         .sort("visitor_id")

@@ -5,13 +5,13 @@ from datetime import datetime
 
 import polars as pl
 
+from cartcast.events.shards import Shard
 from cartcast.model.inputs import MODEL_FIELDS
 from cartcast.model.scoring import score_events
-from cartcast.store.shards import Shard
-from cartcast_connectors.rows import UTC_TIME
+from cartcast_connectors.batch import UTC_TIME
 from cartcast_core.bundle import Bundle
 from cartcast_core.scorer import Scorer
-from cartcast_functions.offers import ExperimentSettings, Offer, Visit, qualifying_offer
+from cartcast_functions.offers import ExperimentSettings, Offer, Progress, qualifying_offer
 
 _RECORD = pl.Schema({"visitor_id": pl.String(), "time": pl.Int64(), "offer": pl.String()})
 
@@ -37,11 +37,11 @@ def replay_shard(
 def _qualifications(
     scores: pl.DataFrame, offers: Sequence[Offer], settings: ExperimentSettings
 ) -> Iterator[tuple[str, int, str]]:
-    visitor, visit = None, Visit()
+    visitor, visit = None, Progress()
     seen: dict[str, list[float]] = {}
     for row in scores.iter_rows(named=True):
         if row["visitor_id"] != visitor:
-            visitor, visit, seen = row["visitor_id"], Visit(), {}
+            visitor, visit, seen = row["visitor_id"], Progress(), {}
         visit.add(row["time"], row["kind"], row["session_id"])
         if row["has_started"] and (offer := qualifying_offer(offers, settings, visit, row, seen)):
             seen.setdefault(offer.name, []).append(visit.now_ms)

@@ -6,19 +6,10 @@ from typing import Literal
 import msgspec
 
 from cartcast.offers.money import Thresholds
+from cartcast.output import Result
+from cartcast.stats import Estimate
 
-Verdict = Literal["wait", "better", "worse", "invalid"]
-
-
-class Estimate(msgspec.Struct, frozen=True):
-    """A total over the offered visitors, with its always-valid interval."""
-
-    value: float
-    low: float
-    high: float
-
-    def __str__(self) -> str:
-        return f"{self.value:+,.1f} ({self.low:+,.1f} to {self.high:+,.1f})"
+Decision = Literal["wait", "better", "worse", "invalid"]
 
 
 class Arm(msgspec.Struct, frozen=True):
@@ -44,9 +35,10 @@ class SampleRatio(msgspec.Struct, frozen=True):
         )
 
 
-class Result(msgspec.Struct, frozen=True, kw_only=True):
+class OfferResult(msgspec.Struct, frozen=True, kw_only=True):
     """
     Attributes:
+        extra_orders, extra_revenue, extra_profit: Totals over the offered visitors.
         judged_by: Profit where it is known, and otherwise orders.
         offer, holdout: The visitors whose window has closed. `still_open` counts the rest.
         by_first_offer: `judged_by` for the visitors who qualified first for each offer, whatever
@@ -54,7 +46,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
         days_to_wait: Until a verdict, if the estimate is right; None if over a year or unknown.
     """
 
-    verdict: Verdict
+    verdict: Decision
     judged_by: Literal["profit", "orders"]
     currency: str
     window_days: int
@@ -82,9 +74,9 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
                 f"({self.still_open:,} newer visitors are not counted yet):",
                 f"  offer:   {self.offer}",
                 f"  holdout: {self.holdout}",
-                *(f"Extra {name}: {extra}" for name, extra in extras.items() if extra),
+                *(f"Extra {name}: {extra:+,.1f}" for name, extra in extras.items() if extra),
                 *(
-                    f"  extra {self.judged_by} where {name} came first: {extra}"
+                    f"  extra {self.judged_by} where {name} came first: {extra:+,.1f}"
                     for name, extra in self.by_first_offer.items()
                 ),
                 *(["The 95% intervals allow for a look every day."] if self.extra_orders else []),
@@ -155,11 +147,11 @@ class Plan(msgspec.Struct, frozen=True):
         )
 
 
-class Experiment(msgspec.Struct, frozen=True):
+class Experiment(Result, frozen=True):
     """`result` once a live offer has records, and `plan` until then or on request."""
 
     last_day: date
-    result: Result | None
+    result: OfferResult | None
     plan: Plan | None
     shadow_visitors: dict[str, int]
     notes: list[str]

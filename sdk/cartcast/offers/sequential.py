@@ -8,7 +8,8 @@ from math import log, sqrt
 
 import polars as pl
 
-from cartcast.offers.results import Estimate, Reach
+from cartcast.offers.results import Reach
+from cartcast.stats import Estimate
 
 ALPHA = 0.05
 RATIO_ALPHA = 0.001

@@ -1,1 +1,1 @@
-"""The published methods, built as they were published."""
+"""The published double LSTM and its targeting experiment, built as published."""

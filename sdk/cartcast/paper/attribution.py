@@ -1,4 +1,4 @@
-"""What the published model learns to predict, and how its accuracy is counted."""
+"""What the published model learns to predict."""
 
 from typing import Literal
 
@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike, NDArray
 Attribution = Literal["linear", "time decay"]
 # What a session's weight is multiplied by with each later session.
 _DECAY = {"linear": 1.0, "time decay": 0.5}
-ACCURACY_BANDS = ((0.5, 2.0), (0.8, 1.25))
 
 
 def attribute(
@@ -28,13 +27,3 @@ def attribute(
         sums[rows] += _DECAY[attribution] * sums[rows - 1]
         weights[rows] += _DECAY[attribution] * weights[rows - 1]
     return np.asarray(sums / weights)
-
-
-def band_accuracy(predicted: ArrayLike, actual: ArrayLike, band: tuple[float, float]) -> float:
-    """The share of predictions from `band[0]` to `band[1]` times the actual value.
-
-    Shares and counts give the same answer. Actual values of 0 are left out: their band is empty.
-    """
-    guess, truth = np.asarray(predicted, float), np.asarray(actual, float)
-    ratio = guess[truth > 0] / truth[truth > 0]
-    return float(((band[0] <= ratio) & (ratio <= band[1])).mean())

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from cartcast.model.features import SECOND, divided, previous
 from cartcast.model.labels import path_of
 from cartcast_core.bundle import PATHS
 from cartcast_core.encoding import COLUMN
-from cartcast_core.event import RANK, STAGES
+from cartcast_core.schema import RANK, STAGES
 
 HIT_INPUTS = ("time_on_page", "list_clicks", "list_views", "detail_views")
 SESSION_INPUTS = (
@@ -20,7 +21,7 @@ DEVICES = ("mobile", "tablet", "desktop")
 VISITOR_INPUTS = (*DEVICES, "new", "returning", "device_revenue", "browser_revenue")
 TRANSACTION = PATHS.index("purchase")
 
-_SECOND, _DAY = 1_000_000, 86_400_000_000
+_DAY = 86_400 * SECOND
 _HASHES = 2**33
 
 
@@ -93,7 +94,7 @@ class Reader(nn.Module):
         opens_session = new_session[hits.first]
         began = time[hits.first]
         # As in Google Analytics, a session's last page has no time.
-        stay = _next(_div(began - previous(began), _SECOND) * (1 - opens_session))
+        stay = _next(divided(began - previous(began), SECOND) * (1 - opens_session))
         counted = [_is(events, kind) for kind in ("list_click", "list_view", "product_view")]
         so_far = hits.so_far(torch.stack([is_page * 0, *counted], 1))
 
@@ -146,9 +147,9 @@ def _session_totals(events: Tensor, sessions: Runs, hits: Runs, stay: Tensor) ->
         duration,
         torch.maximum(sessions.total(is_distinct.long()), stated_pages),
         orders,
-        _div(sessions.total(_column(events, "value") * is_purchase), 100),
+        divided(sessions.total(_column(events, "value") * is_purchase), 100),
         orders,  # the model's events name no items
-        _div(start - previous(start), _DAY) * is_return,
+        divided(start - previous(start), _DAY) * is_return,
         (search_pages > 0).long(),
         (search_pages == 0).long(),
         sessions.total(is_search),
@@ -157,11 +158,6 @@ def _session_totals(events: Tensor, sessions: Runs, hits: Runs, stay: Tensor) ->
         pages.total(after_search * has_search * previous(has_search)),
     ]
     return torch.stack(totals, 1).float()
-
-
-def previous(rows: Tensor) -> Tensor:
-    """The first row stands in for the one before it."""
-    return torch.cat([rows[:1], rows[:-1]])
 
 
 def _next(rows: Tensor) -> Tensor:
@@ -174,7 +170,3 @@ def _column(events: Tensor, name: str) -> Tensor:
 
 def _is(events: Tensor, kind: str) -> Tensor:
     return (_column(events, "kind") == RANK[kind]).long()
-
-
-def _div(numbers: Tensor, by: int) -> Tensor:
-    return torch.div(numbers, by, rounding_mode="trunc")

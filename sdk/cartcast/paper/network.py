@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
+from cartcast.model.features import previous
 from cartcast.model.stream import StreamLstm
 from cartcast.paper.inputs import (
     HIT_INPUTS,
@@ -14,7 +15,6 @@ from cartcast.paper.inputs import (
     VISITOR_INPUTS,
     Inputs,
     Reader,
-    previous,
 )
 from cartcast_core.bundle import PATHS
 
@@ -72,7 +72,7 @@ def _running(kept: Tensor, added: Tensor) -> Tensor:
     return added
 
 
-class PaperModel(nn.Module):
+class PaperNetwork(nn.Module):
     """The scalers are for HIT_INPUTS, SESSION_INPUTS and VISITOR_INPUTS."""
 
     def __init__(self, read: Reader, hits: Scaler, sessions: Scaler, visitors: Scaler) -> None:

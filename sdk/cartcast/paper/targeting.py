@@ -8,8 +8,6 @@ import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 DRAWS = 200
-RANDOM, STATISTICAL = "random", "statistical"
-_NOISE = 0.1
 
 
 class Targeting(msgspec.Struct, frozen=True):
@@ -33,18 +31,6 @@ class Targeting(msgspec.Struct, frozen=True):
     def profit(self, cost: ArrayLike) -> NDArray[np.float64]:
         """The profit curve: its value at each cost per contact."""
         return np.asarray(self.revenue - self.targeted * np.asarray(cost, float))
-
-
-def with_baselines(sessions: pl.DataFrame, *, seed: int = 0) -> pl.DataFrame:
-    """Add the chances RANDOM and STATISTICAL, from `earlier_purchases` and `earlier_sessions`."""
-    # Not the stream that `target_by_chance` draws from, or it would meet its own numbers.
-    rng = np.random.default_rng(seed).spawn(1)[0]
-    share = pl.col("earlier_purchases") / pl.col("earlier_sessions").clip(1)
-    noise = pl.Series(rng.uniform(-_NOISE, _NOISE, sessions.height))
-    return sessions.with_columns(
-        pl.Series(RANDOM, rng.random(sessions.height)),
-        (share + noise).clip(0, 1).alias(STATISTICAL),
-    )
 
 
 def target_by_chance(

@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
-from cartcast.evidence.comparison import LAUNCH_DAY, CloseUp, Moment
-from cartcast.evidence.moments import RULE
-from cartcast.insights.intervals import rate_interval
-from cartcast.report.profit import Audience
+from cartcast.evaluation.compare_results import LAUNCH_DAY, CloseUp, Moment
+from cartcast.evaluation.moments import RULE
+from cartcast.report.profit import Targeted
+from cartcast.stats import rate_interval
 
 SCORE, SOFT, BY_RULE, NEUTRAL = "#0b6b7a", "#58b0bd", "#c2610c", "#8a949c"
 _STYLE = {
@@ -33,7 +33,7 @@ _STYLE = {
 
 
 def draw_charts(
-    detail: CloseUp, moments: Sequence[Moment], audiences: Sequence[Audience], currency: str
+    detail: CloseUp, moments: Sequence[Moment], audiences: Sequence[Targeted], currency: str
 ) -> dict[str, str]:
     """Each chart as a data URL."""
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
@@ -70,7 +70,7 @@ def _calibration(detail: CloseUp) -> Axes:
     return _in_percent(axes, "upper left")
 
 
-def _profit(audiences: Sequence[Audience], currency: str) -> Axes:
+def _profit(audiences: Sequence[Targeted], currency: str) -> Axes:
     axes = _axes(f"Cost per contact ({currency})", f"Profit ({currency})")
     most_cost = 1.1 * max(audience.break_even for audience in audiences)
     most_gain = max(audience.gain for audience in audiences)

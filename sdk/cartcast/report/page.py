@@ -1,31 +1,27 @@
 """`report`: gathers the evidence and fills the page."""
 
-from collections.abc import Sequence
-from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
-import msgspec
 
-from cartcast.evidence.comparison import COLUMNS, Comparison, Verdict, kept, live_model
-from cartcast.evidence.explanation import DIRECTIONS
-from cartcast.evidence.moments import RULE_IN_WORDS
-from cartcast.evidence.verdict import HEADLINES
+from cartcast.days import Day
+from cartcast.evaluation.compare_results import COLUMNS, Comparison, Verdict
+from cartcast.evaluation.explain_results import DIRECTIONS
+from cartcast.evaluation.kept import kept, live_model
+from cartcast.evaluation.moments import RULE_IN_WORDS
+from cartcast.evaluation.verdict import HEADLINES
+from cartcast.folder import SIMULATED_MARKER, ShopFolder
 from cartcast.insights.highlights import highlights
-from cartcast.output import replacing
-from cartcast.report import SIMULATED_MARKER
+from cartcast.output import Result, replacing
 from cartcast.report.charts import draw_charts
 from cartcast.report.profit import NOMINAL_ORDER_VALUE, audiences
 from cartcast.report.traffic import read_traffic
 from cartcast.workers import Workers
 from cartcast_core.errors import InputError, NotEnoughDataError
 
-if TYPE_CHECKING:
-    from cartcast.shop.folder import ShopFolder
 
-
-class Report(msgspec.Struct, frozen=True):
+class Report(Result, frozen=True):
     path: str
     verdict: Verdict
 
@@ -34,14 +30,14 @@ class Report(msgspec.Struct, frozen=True):
 
 
 def write_report(
-    shop: "ShopFolder",
-    path: Path,
-    test_from: date | None,
-    models: str | Sequence[str] | None,
-    *,
+    shop: ShopFolder,
+    out: str | Path | None,
+    test_from: Day | None,
+    models: Any,
     margin: float,
     uplift: float,
 ) -> Report:
+    path = shop.path / "report.html" if out is None else Path(out)
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"Cannot write the report to {path}: end the name with .html.")
     for name, share in (("margin", margin), ("uplift", uplift)):
@@ -49,35 +45,33 @@ def write_report(
             raise InputError(f"The {name} {share:g} is no share above 0 and up to 1. 30% is 0.3.")
     with replacing(path) as draft:
         draft.touch()  # so that a place that cannot be written fails before any training
-        traffic, currency = read_traffic(shop.shards(), Workers()), shop.config.currency
-        evidence = _comparison(shop, test_from, models)
-        verdict = evidence if isinstance(evidence, Verdict) else evidence.verdict
+        shards, currency = shop.shards(), shop.config.currency
+        traffic = read_traffic(shards, Workers())
+        judged = _comparison(shop, test_from, models)
+        verdict = judged if isinstance(judged, Verdict) else judged.verdict
+        tested = {} if isinstance(judged, Verdict) else _tested(judged, currency, margin, uplift)
         page = _template().render(
             name=shop.path.name,
             is_simulated=(shop.path / SIMULATED_MARKER).exists(),
             currency=currency,
             traffic=traffic,
             verdict=verdict,
-            found=highlights(shop),
-            **(
-                {} if isinstance(evidence, Verdict) else _tested(evidence, currency, margin, uplift)
-            ),
+            found=highlights(shards),
+            **tested,
         )
         draft.write_text(page, "utf-8")
     return Report(str(path), verdict)
 
 
-def _comparison(
-    shop: "ShopFolder", test_from: date | None, models: str | Sequence[str] | None
-) -> Comparison | Verdict:
+def _comparison(shop: ShopFolder, test_from: Day | None, models: Any) -> Comparison | Verdict:
     """Or the verdict that the shop is too small for one."""
     last = kept(shop) if test_from is None and models is None else None
     if last and last.close_up.model == live_model(shop):
         return last
-    from cartcast.evidence.comparing import compare_models
+    from cartcast.evaluation.compare import compare_models
 
     try:
-        return compare_models(shop, test_from, models, Workers())
+        return compare_models(shop, test_from, models, None, None)
     except NotEnoughDataError as error:
         if test_from:
             raise

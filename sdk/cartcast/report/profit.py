@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from cartcast.evidence.comparison import CloseUp, Moment
+from cartcast.evaluation.compare_results import CloseUp, Moment
 
 # Stands in where the data has no order values.
 NOMINAL_ORDER_VALUE = 100.0
 
 
 @dataclass(frozen=True)
-class Audience:
+class Targeted:
     """`gain` is the extra profit from its `buyers`, before the cost of its `contacts`."""
 
     name: str
@@ -25,7 +25,7 @@ class Audience:
         return self.gain - cost * self.contacts
 
 
-def audiences(detail: CloseUp, moment: Moment, *, margin: float, uplift: float) -> list[Audience]:
+def audiences(detail: CloseUp, moment: Moment, *, margin: float, uplift: float) -> list[Targeted]:
     order_value = detail.order_value if detail.order_value > 0 else NOMINAL_ORDER_VALUE
     found = []
     for name, gains, percent in (
@@ -36,5 +36,5 @@ def audiences(detail: CloseUp, moment: Moment, *, margin: float, uplift: float) 
     ):
         buyers = gains[percent] * moment.buyers
         gain = buyers * uplift * order_value * margin
-        found.append(Audience(name, moment.sessions * percent / 100, buyers, gain))
+        found.append(Targeted(name, moment.sessions * percent / 100, buyers, gain))
     return found

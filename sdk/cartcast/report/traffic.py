@@ -6,12 +6,12 @@ from datetime import date
 
 import polars as pl
 
-from cartcast import health
-from cartcast.insights.intervals import rate_interval
-from cartcast.store.reading import SESSION
-from cartcast.store.shards import Shard
+from cartcast.events.coverage import add_up, count_days
+from cartcast.events.sessions import SESSION_FIELDS, session_table
+from cartcast.events.shards import Shard
+from cartcast.stats import rate_interval
 from cartcast.workers import Workers
-from cartcast_core.event import STAGES
+from cartcast_core.schema import STAGES
 
 STEP_NAMES = {
     "sessions": "Sessions",
@@ -21,7 +21,6 @@ STEP_NAMES = {
     "purchase": "Bought",
 }
 MOST_ROWS, MOST_WEEKS = 8, 26
-_FIELDS = (*health.FUNNEL_COLUMNS, "stages", "value", "source", "medium", "device")
 
 
 @dataclass(frozen=True)
@@ -54,42 +53,32 @@ class Traffic:
 
 
 def read_traffic(shards: Sequence[Shard], workers: Workers) -> Traffic:
-    parts, funnels = zip(*workers.map(_count, shards, "Counting sessions"), strict=True)
-    counts = pl.concat(parts)
-    totals = counts.select(pl.sum(*STEP_NAMES, "revenue")).row(0, named=True)
-    weeks = _totals(counts, pl.col("day").dt.truncate("1w")).sort("label").tail(MOST_WEEKS)
-    outages = health.outages(health.add_up(funnels)).group_by("kind", maintain_order=True)
+    parts, days = zip(*workers.map(_count, shards, "Counting sessions"), strict=True)
+    counts, coverage = pl.concat(parts), add_up(days, shards[0].config.timezone)
+    weeks = _totals(coverage.funnel, pl.col("day").dt.truncate("1w")).sort("label").tail(MOST_WEEKS)
     return Traffic(
-        **counts.select(first_day=pl.min("day"), last_day=pl.max("day")).row(0, named=True),
-        revenue=totals["revenue"],
+        first_day=coverage.days[0],
+        last_day=coverage.days[-1],
+        revenue=float(counts["revenue"].sum()),
         funnel={
-            name: totals[step]
+            name: coverage.total(step)
             for step, name in STEP_NAMES.items()
-            if totals[step] or step not in STAGES
+            if coverage.total(step) or step not in STAGES
         },
         channels=_largest(counts, "channel"),
         devices=_largest(counts, "device"),
         weeks=[Conversion(str(monday), *rest) for monday, *rest in weeks.rows()],
-        outages=dict(outages.agg("day").rows()),
+        outages=coverage.outage_days(),
     )
 
 
 def _count(shard: Shard) -> tuple[pl.DataFrame, pl.DataFrame]:
-    events, kind, timezone = shard.events(_FIELDS), pl.col("kind"), shard.config.timezone
-    sessions = events.group_by(SESSION).agg(
-        *(
-            ((kind == step) | pl.col("stages").str.contains(step)).any().alias(step)
-            for step in (*STAGES, "purchase")
-        ),
-        pl.col("source", "medium", "device").first(ignore_nulls=True),
-        pl.min("time"),
-        revenue=pl.when(kind == "purchase").then("value").sum(),
-    )
+    events = shard.events([*SESSION_FIELDS, "value", "source", "medium", "device"])
+    facts = ("start", "purchase", "revenue", "source", "medium", "device")
     channel = pl.concat_str("source", "medium", separator=" / ", ignore_nulls=True)
-    counts = sessions.group_by(
-        "device", channel=channel, day=pl.col("time").dt.convert_time_zone(timezone).dt.date()
-    ).agg(pl.sum(*STAGES, "purchase", "revenue"), sessions=pl.len())
-    return counts, health.daily_funnel(events, timezone)
+    groups = session_table(events, *facts).drop_nulls("start").group_by("device", channel=channel)
+    counts = groups.agg(pl.sum("purchase", "revenue"), sessions=pl.len())
+    return counts, count_days(events, shard.config.timezone)
 
 
 def _totals(counts: pl.DataFrame, label: pl.Expr) -> pl.DataFrame:

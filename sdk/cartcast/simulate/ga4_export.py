@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from cartcast_core.event import GA4_KINDS, LIST_SEPARATOR
+from cartcast_core.schema import GA4_KINDS, LIST_SEPARATOR
 
 _NAMES = {kind: name for name, kind in reversed(GA4_KINDS.items())}
 

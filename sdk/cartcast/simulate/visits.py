@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from cartcast_connectors.rows import EVENT_SCHEMA
+from cartcast_connectors.batch import EVENT_SCHEMA
 
 _CATEGORIES = ("tea", "coffee", "cups", "pots")
 _PRODUCTS = [

@@ -7,13 +7,10 @@ from pathlib import Path
 
 import polars as pl
 
-from cartcast_connectors.files import reading
-from cartcast_connectors.tables import column_key, read_cells, read_table, with_header
+from cartcast_connectors.formats.delimited import column_key, read_cells, read_table, with_header
+from cartcast_connectors.formats.saved_file import reading
+from cartcast_connectors.formats.values import number_share, spelled, to_flags
 from cartcast_core.errors import InputError
-
-YES = ("y", "yes", "t", "true", "1", "1.0", "1,0", "1.00", "1,00")
-NO = ("n", "no", "f", "false", "0", "0.0", "0,0", "0.00", "0,00")
-NUMBER = r"^[\s\p{Sc}+\u2212-]*[.,]?\d[\d\s.,'\u2019]*([eE][+-]?\d+)?[\s\p{Sc}]*$"
 
 _OUTCOME = re.compile(
     r"(has|did|is)?(return(ed|s)?|convert(ed)?|conversions?|recovered|purchased?|bought|cameback"
@@ -56,19 +53,13 @@ def read_results(path: Path, *, header: bool | None) -> pl.DataFrame:
         return cells
 
 
-def spelled(column: pl.Series) -> pl.Series:
-    return column.cast(pl.String).str.strip_chars().str.to_lowercase()
-
-
 def are_numbers(values: pl.Series) -> bool:
     """Most are: a stray word among numbers is then an error, and not one more category."""
-    if values.dtype != pl.String:
-        return values.dtype.is_numeric()
-    return bool(values.str.contains(NUMBER).sum() > 0.6 * values.count())
+    return number_share(values) > 0.6
 
 
 def _are_flags(values: pl.Series) -> bool:
-    return bool(spelled(values).is_in(YES + NO).sum() > 0.9 * values.count())
+    return bool(to_flags(values).count() > 0.9 * values.count())
 
 
 def _has_header(cells: pl.DataFrame) -> bool:
@@ -179,7 +170,9 @@ def _outcome(columns: dict[str, pl.Series], *, counted: bool) -> str:
     if len(likely) == 1 or (likely and likely[-1] == list(columns)[-1]):
         return likely[-1]
     if likely:
-        raise InputError(f"the outcome could be {' or '.join(likely[:5])}. Name it with --outcome.")
+        raise InputError(
+            f"the outcome could be {' or '.join(likely[:5])}. Name it with `outcome=`."
+        )
     raise InputError(
-        "no column holds an outcome as Y/N, 1/0 or true/false. Add one, or name it with --outcome."
+        "no column holds an outcome as Y/N, 1/0 or true/false. Add one, or name it with `outcome=`."
     )

@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cartcast.insights.baskets import Ints
-from cartcast.insights.campaigns.columns import NO, YES, Roles, are_numbers, spelled
-from cartcast_connectors.cells import to_numbers
+from cartcast.insights.campaigns.columns import Roles, are_numbers
+from cartcast.stats import Ints
+from cartcast_connectors.formats.values import refusal, to_flags, to_numbers
 from cartcast_core.errors import InputError
 
 MISSING = "(missing)"
@@ -86,8 +86,8 @@ def _outcomes(table: pl.DataFrame, roles: Roles) -> tuple[pl.Series, pl.Series]:
     """For each row, how many returned, and of how many."""
     column = table[roles.outcome]
     values = column.unique()
-    words = spelled(values)
-    is_flag = words.is_in(YES + NO).fill_null(False)
+    flags = to_flags(values)
+    is_flag = flags.is_not_null()
     rows = pl.repeat(1, table.height, dtype=pl.Int64, eager=True)
     if roles.count:
         rows = _whole_numbers(table[roles.count])
@@ -98,7 +98,7 @@ def _outcomes(table: pl.DataFrame, roles: Roles) -> tuple[pl.Series, pl.Series]:
     if not is_flag.all():
         unread = column.is_in(values.filter(~is_flag).implode()).fill_null(True)
         _refuse(column, unread, "is not Y/N, 1/0 or true/false. Correct it or remove the row.")
-    return column.is_in(values.filter(words.is_in(YES)).implode()) * rows, rows
+    return column.is_in(values.filter(flags).implode()) * rows, rows
 
 
 def _whole_numbers(column: pl.Series) -> pl.Series:
@@ -114,9 +114,7 @@ def _whole_numbers(column: pl.Series) -> pl.Series:
 
 def _refuse(column: pl.Series, at_fault: pl.Series, problem: str) -> None:
     if at_fault.any():
-        row = at_fault.arg_true()[0]
-        value = "" if column[row] is None else str(column[row])[:80]
-        raise InputError(f"{column.name} {value!r} in data row {row + 1} {problem}")
+        raise refusal(column, at_fault, problem)
 
 
 def _encoded(column: pl.Series, *, is_campaign: bool) -> tuple[Attribute, pl.Series]:
@@ -141,7 +139,7 @@ def _categories(column: pl.Series) -> tuple[Attribute, pl.Series]:
     names = seen["name"].unique().sort()
     if len(names) > MOST_CATEGORIES:
         raise InputError(
-            f"{column.name} has over {MOST_CATEGORIES:,} values. Group them, or --ignore it."
+            f"{column.name} has over {MOST_CATEGORIES:,} values. Group them, or use `ignore=`."
         )
     spelling = column.cast(pl.Enum(seen["text"])).to_physical()
     codes = names.search_sorted(seen["name"]).cast(pl.UInt16).gather(spelling)

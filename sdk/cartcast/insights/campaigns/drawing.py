@@ -28,7 +28,7 @@ def draw(tree: Branch, path: Path) -> None:
         below = [place(child, depth + 1) for child in branch.children]
         row = (below[0] + below[-1]) / 2 if below else next(rows)
         if row > MOST_LEAVES:
-            raise InputError(f"Cannot draw over {MOST_LEAVES} leaves. Set a lower --max-depth.")
+            raise InputError(f"Cannot draw over {MOST_LEAVES} leaves. Set a lower `max_depth=`.")
         for end in below:
             axes.plot([depth, depth + 0.5, depth + 0.5, depth + 1], [row, row, end, end], "#999")
         condition = textwrap.fill(branch.condition, 30, max_lines=3)

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import msgspec
 
+from cartcast.output import Result
+
 
 class Split(msgspec.Struct, frozen=True):
     """`groups` holds each branch's categories; a numeric split has a `threshold` instead."""
@@ -52,7 +54,7 @@ class Campaign(Rate, frozen=True):
         return f"{self.campaign}: {Rate.__str__(self)}{gain}"
 
 
-class Rule(Rate, frozen=True):
+class Leaf(Rate, frozen=True):
     conditions: list[str]
 
     def __str__(self) -> str:
@@ -88,7 +90,7 @@ class Branch(Rate, frozen=True):
             )
 
 
-class CampaignReport(msgspec.Struct, frozen=True):
+class CampaignReport(Result, frozen=True):
     """`splits` ranks the candidates for the first split, on all rows."""
 
     rows: int
@@ -100,7 +102,7 @@ class CampaignReport(msgspec.Struct, frozen=True):
     criterion: str
     splits: list[Split]
     tree: Branch
-    rules: list[Rule]
+    rules: list[Leaf]
     campaigns: list[Campaign]
     segments: list[Segment]
 
@@ -111,7 +113,7 @@ class CampaignReport(msgspec.Struct, frozen=True):
         if not self.tree.children:
             parts.append("No split: no difference in return rates stands out from chance.")
         if not self.campaign:
-            parts.append("To compare campaigns, name their column with --campaign.")
+            parts.append("To compare campaigns, name their column with `campaign=`.")
         control = f" (control group: {self.control})" if self.control else ""
         sections: dict[str, list[object]] = {
             "Rules, with 95% intervals": [*self.rules],

@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cartcast.insights.baskets import Ints
+from cartcast.stats import Floats, Ints
 
 CRITERIA = ("gini", "entropy", "gain_ratio")
 MOST_PARTITIONS = 25_000
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

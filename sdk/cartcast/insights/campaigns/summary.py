@@ -4,14 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cartcast.insights.baskets import Ints
 from cartcast.insights.campaigns import results
 from cartcast.insights.campaigns.columns import Roles
 from cartcast.insights.campaigns.counts import Attribute, Counts
 from cartcast.insights.campaigns.splits import Candidate
 from cartcast.insights.campaigns.tree import Grower, Node
-from cartcast.insights.intervals import difference_interval, rate_interval
-from cartcast_connectors.tables import column_key
+from cartcast.stats import Ints, difference_interval, rate_interval
+from cartcast_connectors.formats.delimited import column_key
 from cartcast_core.errors import InputError
 
 _CONTROLS = (
@@ -25,7 +24,7 @@ def summarise(
 ) -> results.CampaignReport:
     words = _Words(counts)
     root = grower.grow(counts)
-    rules = [results.Rule(*_rate(leaf.tallies), words.conditions(leaf)) for leaf in root.leaves()]
+    rules = [results.Leaf(*_rate(leaf.tallies), words.conditions(leaf)) for leaf in root.leaves()]
     campaigns, segments = [], []
     if roles.campaign:
         names = list(counts.attributes[0].values)
@@ -38,7 +37,7 @@ def summarise(
             ]
             segments += [_segment(words.conditions(leaf), mailed)] if mailed else []
     elif control:
-        raise InputError("--control needs the column of campaigns. Name it with --campaign.")
+        raise InputError("`control=` needs the column of campaigns. Name it with `campaign=`.")
     return results.CampaignReport(
         rows=int(root.tallies.sum()),
         outcome=roles.outcome,

@@ -6,9 +6,9 @@ from math import log
 
 import numpy as np
 
-from cartcast.insights.baskets import Ints
 from cartcast.insights.campaigns.counts import Counts
 from cartcast.insights.campaigns.splits import Candidate, Splitter
+from cartcast.stats import Ints
 
 HELD_OUT = 0.5
 # How many times likelier a split must make the held-out outcomes; more in a smaller node,

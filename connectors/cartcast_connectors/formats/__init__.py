@@ -1,0 +1,1 @@
+"""Files, tables and values as people save them, whatever their source."""

@@ -1,0 +1,117 @@
+"""A file that someone saved, known by its content rather than its name."""
+
+import gzip
+import io
+import json
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+from typing import IO, Literal, cast
+
+import charset_normalizer
+import msgspec
+import polars as pl
+import pyarrow.parquet as pq
+
+from cartcast_core.errors import InputError
+
+HEAD_BYTES = 1 << 18
+# For forms that are parsed in one piece. Parquet and NDJSON are read in parts and have no limit.
+LARGEST_WHOLE_FILE = 2 << 30
+
+
+class SavedFile:
+    """Looks through gzip. Readers decide from `form`, `head` and `columns` if it is theirs."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with path.open("rb") as raw:
+            self._is_gzipped = raw.read(2) == b"\x1f\x8b"
+        with self.open() as content:
+            self._head = content.read(HEAD_BYTES)
+        if self._head.startswith((b"PK\x03\x04", b"Obj\x01")):
+            raise InputError(
+                "it is a zip archive, a workbook or Avro. Unpack it, or save it as CSV or Parquet."
+            )
+        self.head = self._head.decode(json.detect_encoding(self._head), "replace").lstrip()
+
+    @property
+    def form(self) -> Literal["parquet", "json", "xml", "text"]:
+        if self._head.startswith(b"PAR1"):
+            return "parquet"
+        if self.head.startswith(("{", "[")):
+            return "json"
+        return "xml" if self.head.startswith("<") else "text"
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """A Parquet file's columns; none for another form."""
+        return self.scan_parquet().collect_schema().names() if self.form == "parquet" else []
+
+    def open(self) -> IO[bytes]:
+        return cast(IO[bytes], gzip.open(self.path)) if self._is_gzipped else self.path.open("rb")
+
+    def open_json(self) -> IO[str]:
+        return io.TextIOWrapper(self.open(), json.detect_encoding(self._head))
+
+    def read_bytes(self) -> bytes:
+        with self.open() as content:
+            data = content.read(LARGEST_WHOLE_FILE + 1)
+        if len(data) > LARGEST_WHOLE_FILE:
+            raise InputError("it holds more than 2 GiB. Split it into several files.")
+        return data
+
+    def read_text(self) -> str:
+        encodings = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
+        found = charset_normalizer.from_bytes(
+            self.read_bytes(), cp_isolation=encodings, threshold=1
+        )
+        # The library's first choice takes a few Chinese words in UTF-8 for cp1252.
+        text = max(found, key=lambda m: m.encoding == "utf_8" and m.multi_byte_usage, default=None)
+        if text is None:
+            raise InputError("it is not text. Save it as UTF-8 CSV or as Parquet.")
+        return str(text)
+
+    def scan_parquet(self) -> pl.LazyFrame:
+        return pl.scan_parquet(self._parquet(), glob=False)
+
+    def parquet_parts(self, rows: int) -> Iterator[pl.LazyFrame]:
+        """About `rows` at a time, cut between row groups: a cut through one decodes it twice."""
+        table, layout = self.scan_parquet(), pq.read_metadata(self._parquet())
+        start = size = 0
+        sizes = [layout.row_group(n).num_rows for n in range(layout.num_row_groups)]
+        for group, following in pairwise([*sizes, rows]):
+            size += group
+            if size + following > rows:
+                for offset in range(0, size, 4 * rows):
+                    yield table.slice(start + offset, min(4 * rows, size - offset))
+                start, size = start + size, 0
+
+    def _parquet(self) -> Path | io.BytesIO:
+        return io.BytesIO(self.read_bytes()) if self._is_gzipped else self.path
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[SavedFile]:
+    """Open a file; whatever is wrong with it becomes one error that names it."""
+    try:
+        yield SavedFile(path)
+    except InputError as error:
+        raise InputError(f"Cannot read {path}: {error}") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
+    except (
+        pl.exceptions.PolarsError,
+        msgspec.DecodeError,
+        UnicodeError,
+        EOFError,
+        RecursionError,
+        zlib.error,
+    ) as error:
+        cause = str(error).partition("\n")[0][:200]
+        raise InputError(
+            f"Cannot read {path}: it is damaged or cut short ({cause}). Export it again."
+        ) from None

@@ -1,0 +1,142 @@
+"""The GA4 export where Google puts it: one BigQuery table a day."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import date, datetime
+from typing import Annotated, Any
+
+import msgspec
+from google.api_core.exceptions import NotFound
+from google.cloud import bigquery
+
+from cartcast_connectors.batch import Batch, Locale
+from cartcast_connectors.formats.nested import branches, parse, text_schema
+from cartcast_connectors.ga4.events import PARAMS, to_batch
+from cartcast_connectors.ga4.files import PATHS
+from cartcast_connectors.google.access import TIMEOUT_S, asking, credentials_for
+from cartcast_connectors.source import read_settings
+from cartcast_core.errors import IncompleteDayError, SourceError, TemporarySourceError
+
+GB = 10**9
+LEAST_BYTES_BILLED = 10 << 20
+PAGE_ROWS = 50_000
+
+# Both go into the text of a query.
+_Project = Annotated[str, msgspec.Meta(pattern=r"\A[a-z][a-z0-9.:-]*\Z")]
+_Dataset = Annotated[str, msgspec.Meta(pattern=r"\A\w+\Z")]
+_TABLE = re.compile(r"events_(?:intraday_)?(20\d{6})")
+_ADVICE = {
+    403: "Give the account the roles BigQuery Job User and BigQuery Data Viewer.",
+    404: "Check `project` and `dataset` (analytics_ and the property's number) under [source].",
+}
+# The pull decides what to retry; the library would go on for ten minutes.
+_ONCE: dict[str, Any] = {"retry": None, "timeout": TIMEOUT_S}
+
+
+class BigQuerySettings(msgspec.Struct, forbid_unknown_fields=True):
+    project: _Project
+    dataset: _Dataset
+    billing_project: _Project | None = None
+    max_gb: Annotated[float, msgspec.Meta(gt=0, le=1e9)] = 100
+    endpoint: str | None = None
+
+
+class BigQuerySource:
+    settle_days = 3
+
+    def __init__(self, settings: Mapping[str, Any], locale: Locale) -> None:
+        given = read_settings(settings, BigQuerySettings)
+        self._dataset = f"{given.project}.{given.dataset}"
+        self.identity = f"bigquery {self._dataset}"
+        self._locale = locale
+        self._cap = int(given.max_gb * GB)
+        self._billed = 0
+        self._client = bigquery.Client(
+            given.billing_project or given.project,
+            credentials_for(given.endpoint, "https://www.googleapis.com/auth/bigquery"),
+            client_options={"api_endpoint": given.endpoint} if given.endpoint else None,
+        )
+
+    def days(self) -> list[date]:
+        with asking("BigQuery", _ADVICE):
+            names = [table.table_id for table in self._client.list_tables(self._dataset, **_ONCE)]
+        dates = {found[1] for name in names if (found := _TABLE.fullmatch(name))}
+        return sorted(datetime.strptime(day, "%Y%m%d").date() for day in dates)
+
+    def preview(self, days: Sequence[date]) -> str:
+        """What the queries will bill, from dry runs, which are free."""
+        self._billed = 0
+        dry_run = bigquery.QueryJobConfig(dry_run=True, use_query_cache=False)
+        total = 0
+        with asking("BigQuery", _ADVICE):
+            for table in filter(None, map(self._table, days)):
+                job = self._client.query(query_for(table), dry_run, job_retry=None, **_ONCE)
+                total += max(job.total_bytes_processed or 0, LEAST_BYTES_BILLED)
+        cost = f"BigQuery will bill up to {total / GB:,.2f} GB for {len(days):,} days"
+        if total > self._cap:
+            raise self._over_cap(cost)
+        return f"{cost} (the cap is {self._cap / GB:g} GB)."
+
+    def fetch(self, day: date) -> Iterator[Batch]:
+        if self._billed >= self._cap:
+            raise self._over_cap(f"BigQuery has billed {self._billed / GB:,.2f} GB")
+        limit = bigquery.QueryJobConfig(maximum_bytes_billed=self._cap - self._billed)
+        with asking("BigQuery", _ADVICE):
+            table = self._table(day)
+            if table is None:
+                raise IncompleteDayError("its table is no longer in BigQuery.")
+            try:
+                job = self._client.query(query_for(table), limit, job_retry=None, **_ONCE)
+                rows = job.result(page_size=PAGE_ROWS, retry=None, job_retry=None, timeout=900)
+            except NotFound:
+                raise TemporarySourceError(f"{table.table_id} was just replaced.") from None
+            self._billed += job.total_bytes_billed or 0
+            read = 0
+            for page in rows.pages:
+                if lines := [row[0] for row in page]:
+                    read += len(lines)
+                    export = parse("\n".join(lines).encode(), text_schema(PATHS))
+                    yield replace(to_batch(export, self._locale), replaces="day")
+        if read != (rows.total_rows or 0):
+            raise TemporarySourceError(f"BigQuery sent {read:,} of {rows.total_rows:,} rows.")
+
+    def _table(self, day: date) -> bigquery.Table | None:
+        """The daily table, or until it exists the intraday one. Both would count events twice."""
+        for name in (f"events_{day:%Y%m%d}", f"events_intraday_{day:%Y%m%d}"):
+            try:
+                return self._client.get_table(f"{self._dataset}.{name}", **_ONCE)
+            except NotFound:
+                continue
+        return None
+
+    def _over_cap(self, cost: str) -> SourceError:
+        return SourceError(
+            f"{cost}, and the cap is {self._cap / GB:g} GB. "
+            "Raise `max_gb` under [source], or load fewer days with `since=` and `until=`."
+        )
+
+
+def query_for(table: bigquery.Table) -> str:
+    """Each row as one JSON text, which parses far faster than the API's nested cells."""
+    name = f"{table.project}.{table.dataset_id}.{table.table_id}"
+    return f"SELECT TO_JSON_STRING({_record('t', table.schema, PATHS)}) AS line FROM `{name}` AS t"
+
+
+def _record(parent: str, schema: Sequence[bigquery.SchemaField], paths: Iterable[str]) -> str:
+    """Those of `paths` that the table has. BigQuery bills for the leaves that are named."""
+    known = {field.name: field for field in schema}
+    columns = []
+    for step, rest in branches(paths).items():
+        name = step.removesuffix("[]")
+        if name not in known:
+            continue
+        value = f"{parent}.`{name}`"
+        if step.endswith("[]"):
+            wanted = f" WHERE e.`key` IN {PARAMS!r}" if name == "event_params" else ""
+            entry = _record("e", known[name].fields, rest)
+            value = f"ARRAY(SELECT {entry} FROM UNNEST({value}) AS e{wanted})"
+        elif rest:
+            value = _record(value, known[name].fields, rest)
+        columns.append(f"{value} AS `{name}`")
+    return f"STRUCT({', '.join(columns)})" if columns else "NULL"

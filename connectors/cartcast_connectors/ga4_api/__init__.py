@@ -1,0 +1,1 @@
+"""Google Analytics 4 through its Data API."""

@@ -1,0 +1,1 @@
+"""Who is likely to come back and buy, as lists and as bands in GA4."""

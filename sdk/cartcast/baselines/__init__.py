@@ -1,0 +1,1 @@
+"""The published classifiers that score a session once, at its start."""

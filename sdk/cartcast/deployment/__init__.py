@@ -1,1 +1,0 @@
-"""Putting a model into a merchant's cloud account, and checking it there."""

@@ -1,0 +1,1 @@
+"""The stored events, and what every later step reads from them."""

@@ -1,0 +1,139 @@
+"""Stored source rows become the event table: rules, sessions, filters and order apply here.
+
+No step lets a later row change an earlier one's kind, session or place.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import timedelta
+
+import polars as pl
+
+from cartcast.config import Filters, ShopConfig
+from cartcast.events.sessions import IS_HINDSIGHT, changes
+from cartcast_connectors.own_schema import CONNECTOR as OWN_SCHEMA
+from cartcast_core.funnel import Rule, wildcard_regex
+from cartcast_core.schema import KINDS, OWN_RECORD, SESSION, SESSION_TIMEOUT, TIE_BREAKERS
+
+NEEDED = ("visitor_id", "time", "kind", *TIE_BREAKERS, "browser", "source", "user_id", "connector")
+
+_ORDER = ["visitor_id", "time", "kind", *TIE_BREAKERS]
+_KIND = pl.Enum(KINDS)
+
+
+def to_events(rows: pl.DataFrame, config: ShopConfig) -> tuple[pl.DataFrame, Counter[str]]:
+    """The events, and the number of rows left out by reason."""
+    events = _in_order(_with_kinds(rows, config))
+    if events["session_id"].has_nulls():
+        events = _in_order(_with_sessions(events))
+    if events.select(IS_HINDSIGHT.any()).item():
+        events = _in_order(_with_ends_in_time(events))
+    left_out: Counter[str] = Counter()
+    for reason, is_out in _exclusions(config.filters).items():
+        mask = events.select(is_out.fill_null(False)).to_series()
+        if mask.any():
+            left_out[reason] = int(mask.sum())
+            events = events.filter(~mask)
+    return events.with_columns(pl.col("kind").cast(pl.String)), left_out
+
+
+def _in_order(events: pl.DataFrame) -> pl.DataFrame:
+    """The one total order. The long keys are compared only among rows that tie on the short."""
+    leading = _ORDER[:3]
+    events = events.sort(leading)
+    ties = events.select(*_ORDER, tie=changes(*leading).cum_sum()).with_row_index("row")
+    ties = ties.filter(~changes("tie") | (pl.col("tie") == pl.col("tie").shift(-1)))
+    if ties.is_empty():
+        return events
+    places = pl.int_range(events.height, dtype=pl.UInt32, eager=True)
+    return events[places.scatter(ties["row"], ties.sort("tie", *TIE_BREAKERS)["row"])]
+
+
+def _with_kinds(rows: pl.DataFrame, config: ShopConfig) -> pl.DataFrame:
+    # Whoever wrote an event table chose its kinds, so only the shop's own rules overrule them.
+    defaults = config.rules[len(config.funnel) :]
+    is_ours = pl.any_horizontal(pl.col("name", "event_action").str.starts_with(OWN_RECORD))
+    is_open = ~IS_HINDSIGHT & ~is_ours.fill_null(False)
+    kind = pl.coalesce(
+        *_kinds_by(config.funnel, rows, is_open),
+        *_kinds_by(defaults, rows, is_open & (pl.col("connector") != OWN_SCHEMA)),
+        "kind",
+    )
+    return rows.with_columns(kind=kind.cast(_KIND))
+
+
+def _kinds_by(rules: Sequence[Rule], rows: pl.DataFrame, applies: pl.Expr) -> list[pl.Expr]:
+    fields = {field for rule in rules for field in rule.conditions()}
+    distinct = {field: rows[field].unique() for field in fields}
+
+    def matches(field: str, regex: str) -> pl.Expr:
+        matching = distinct[field].filter(distinct[field].str.contains(f"(?i){regex}"))
+        return pl.col(field).is_in(matching.implode()) if len(matching) else pl.lit(False)
+
+    return [
+        pl.when(applies, *(matches(*given) for given in rule.conditions().items())).then(
+            pl.lit(rule.kind)
+        )
+        for rule in rules
+    ]
+
+
+def _with_sessions(events: pl.DataFrame) -> pl.DataFrame:
+    """An event with no session joins the one before it, or starts one after 30 idle minutes."""
+    starts = changes("visitor_id") | (pl.col("time").diff() > SESSION_TIMEOUT)
+    new_id = pl.when(starts).then(pl.col("time").dt.epoch("s").cast(pl.String))
+    return events.with_columns(pl.col("session_id").fill_null(new_id).forward_fill())
+
+
+def _with_ends_in_time(events: pl.DataFrame) -> pl.DataFrame:
+    """A session is known to be over at the latest when its visitor starts the next one."""
+    spans = (
+        events.filter(~IS_HINDSIGHT)
+        .group_by(SESSION, maintain_order=True)
+        .agg(start=pl.first("time"), last=pl.last("time"))
+    )
+    latest = (
+        spans.drop("start")
+        .sort("last")
+        .join_asof(
+            spans.select("visitor_id", "start").sort("start"),
+            left_on="last",
+            right_on="start",
+            by="visitor_id",
+            strategy="forward",
+            allow_exact_matches=False,
+            check_sortedness=False,
+        )
+        .select(*SESSION, latest=pl.col("start") - timedelta(microseconds=1))
+    )
+    time = pl.when(IS_HINDSIGHT).then(pl.min_horizontal("time", "latest")).otherwise("time")
+    return events.join(latest, on=SESSION, how="left").with_columns(time=time).drop("latest")
+
+
+def _exclusions(filters: Filters) -> dict[str, pl.Expr]:
+    def matches(column: str, patterns: Sequence[str]) -> pl.Expr:
+        if not patterns:
+            return pl.repeat(False, pl.len())
+        return pl.col(column).str.contains(f"(?i){wildcard_regex(patterns)}").fill_null(False)
+
+    def since_last(is_start: pl.Expr) -> pl.Expr:
+        row = pl.int_range(pl.len())
+        return row - pl.when(is_start).then(row).forward_fill()
+
+    is_order = (pl.col("kind") == "purchase") & pl.col("order_id").is_not_null()
+    order = pl.when(is_order).then(pl.concat_str("visitor_id", "order_id", separator="\n"))
+    shows_staff = (
+        matches("visitor_id", filters.staff_visitor_ids)
+        | matches("user_id", filters.staff_user_ids)
+        | matches("page", filters.staff_pages)
+    )
+    return {
+        "repeated row": ~changes(*_ORDER),
+        "bot": matches("browser", filters.bot_browsers)
+        | matches("source", filters.bot_sources)
+        | (since_last(changes(*SESSION)) >= filters.bot_events_per_session),
+        # From the first sign on: what came before must not depend on it.
+        "staff": since_last(shows_staff) <= since_last(changes("visitor_id")),
+        "test order": is_order & matches("order_id", filters.test_order_ids),
+        "repeated order": is_order & ~order.is_first_distinct(),
+    }

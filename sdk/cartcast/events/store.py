@@ -1,0 +1,157 @@
+"""The Delta table: which files hold which source day, and atomic changes to that."""
+
+import json
+import re
+import threading
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date
+from uuid import uuid4
+
+import polars as pl
+from deltalake import DeltaTable, Schema
+from deltalake.exceptions import DeltaError, TableNotFoundError
+from deltalake.fs import DeltaStorageHandler
+from deltalake.transaction import AddAction, RemoveAction
+
+from cartcast_connectors.batch import EVENT_SCHEMA
+from cartcast_core.errors import CartcastError, InputError
+from cartcast_core.formats import EVENTS
+
+_DESCRIPTION = "cartcast events, format "
+# Files are sorted by visitor, so that a shard reads only its own few row groups of each.
+ROW_GROUP = 8192
+
+# One join keeps all cores busy, so a second at once would only double the memory.
+_JOINING = threading.Lock()
+_OUR_FILE = re.compile(r"connector=[^/]+/day=[^/]+/[^/]+\.parquet")
+
+
+@dataclass(frozen=True, order=True)
+class Partition:
+    connector: str
+    day: date
+
+    def values(self) -> dict[str, str | None]:
+        return {"connector": self.connector, "day": self.day.isoformat()}
+
+
+@dataclass(frozen=True)
+class DataFile:
+    partition: Partition
+    path: str  # within the table
+    rows: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Store:
+    """`uri` is an absolute path, or an s3:// or gs:// address. Writers hold the shop's lock."""
+
+    uri: str
+
+    def files(self) -> list[DataFile]:
+        """The files of the current version, by partition."""
+        table = self._open()
+        if table is None:
+            return []
+        actions = pl.DataFrame(table.get_add_actions(flatten=True))
+        columns = ("partition.connector", "partition.day", "path", "num_records", "size_bytes")
+        rows = sorted(actions.select(columns).rows()) if actions.height else []
+        return [DataFile(Partition(connector, day), *rest) for connector, day, *rest in rows]
+
+    def scan(self, files: Sequence[DataFile]) -> pl.LazyFrame:
+        """Source rows as stored, with `connector` and `day`."""
+        partition = {"connector": pl.String(), "day": pl.Date()}
+        if not files:
+            return pl.LazyFrame(schema={**EVENT_SCHEMA, **partition})
+        return pl.scan_parquet(
+            [f"{self.uri}/{file.path}" for file in files],
+            glob=False,
+            schema=EVENT_SCHEMA,
+            missing_columns="insert",
+            hive_partitioning=True,
+            hive_schema=partition,
+        )
+
+    def write(self, partition: Partition, rows: pl.DataFrame) -> DataFile:
+        """Write rows, sorted by visitor, to a file that no reader sees before `commit`."""
+        return self._sink(partition, rows.lazy(), rows.height)
+
+    def join(self, parts: Sequence[DataFile]) -> DataFile:
+        """`write` the rows of one partition's files as one, without holding them in memory."""
+        rows = pl.merge_sorted([self.scan([part]) for part in parts], key="visitor_id")
+        with _JOINING:
+            return self._sink(parts[0].partition, rows, sum(part.rows for part in parts))
+
+    def _sink(self, partition: Partition, rows: pl.LazyFrame, count: int) -> DataFile:
+        path = f"connector={partition.connector}/day={partition.day}/{uuid4().hex}.parquet"
+        rows.select(*EVENT_SCHEMA).sink_parquet(
+            f"{self.uri}/{path}",
+            compression="zstd",
+            compression_level=1,
+            row_group_size=ROW_GROUP,
+            mkdir=True,
+        )
+        (written,) = DeltaStorageHandler(self.uri).get_file_info([path])
+        return DataFile(partition, path, count, written.size)
+
+    def commit(self, add: Iterable[DataFile], remove: Iterable[DataFile]) -> None:
+        """Swap files in one step. The log gets no statistics, which would hold visitor ids."""
+        now = int(time.time() * 1000)
+        actions: list[AddAction | RemoveAction] = [
+            RemoveAction(file.path, True, now, file.size, file.partition.values())
+            for file in remove
+        ]
+        for file in add:
+            stats = json.dumps({"numRecords": file.rows})
+            actions.append(
+                AddAction(file.path, file.size, file.partition.values(), now, True, stats)
+            )
+        if actions:
+            table = self.create()
+            table.create_write_transaction(actions, "append", table.schema(), ["connector", "day"])
+
+    def create(self) -> DeltaTable:
+        """The table, with every field of today's schema. Call it before the first `write`."""
+        schema = Schema.from_arrow(self.scan([]).collect().to_arrow().schema)
+        description = f"{_DESCRIPTION}{EVENTS.version}"
+        table = self._open() or DeltaTable.create(
+            self.uri,
+            schema,
+            partition_by=["connector", "day"],
+            description=description,
+            configuration={"delta.dataSkippingStatsColumns": "time"},
+        )
+        stored = {field.name for field in table.schema().fields}
+        if added := [field for field in schema.fields if field.name not in stored]:
+            table.alter.add_columns(added)
+        if table.metadata().description != description:
+            table.alter.set_table_description(description)
+        return table
+
+    def vacuum(self) -> None:
+        """Delete replaced files, and those that a killed or failed load left behind."""
+        if table := self._open():
+            unlisted = table.vacuum(0, dry_run=True, enforce_retention_duration=False, full=True)
+            # Delta itself would also delete whatever else someone keeps in that place.
+            storage = DeltaStorageHandler(self.uri)
+            for path in filter(_OUR_FILE.match, unlisted):
+                if storage.get_file_info([path])[0].is_file:
+                    storage.delete_file(path)
+
+    def _open(self) -> DeltaTable | None:
+        try:
+            table = DeltaTable(self.uri) if DeltaTable.is_deltatable(self.uri) else None
+        except TableNotFoundError:
+            return None
+        except (DeltaError, OSError) as error:
+            cause = str(error).partition("\n")[0]
+            raise CartcastError(f"Cannot open the events at {self.uri}: {cause}") from None
+        known = [f"{_DESCRIPTION}{number + 1}" for number in range(EVENTS.version)]
+        if table is not None and table.metadata().description not in known:
+            raise InputError(
+                f"The table at {self.uri} is not in this release's format. {EVENTS.remedy}"
+            )
+        return table

@@ -1,1 +1,0 @@
-"""How good the scores are, on the shop's own data: comparison, explanation and report."""

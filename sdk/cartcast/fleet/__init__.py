@@ -1,1 +1,0 @@
-"""Running many shops unattended."""

@@ -1,0 +1,88 @@
+"""A shop's folder: its settings, store, model versions and lock."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cartcast.config import ShopConfig, first_config, read_config
+from cartcast.days import Day, day_start
+from cartcast.output import write_bytes
+from cartcast.versions import Versions
+from cartcast_core.errors import CartcastError, InputError, NotEnoughDataError
+
+if TYPE_CHECKING:
+    from cartcast.events.shards import Shard
+    from cartcast.events.store import Store
+    from cartcast_connectors.batch import Locale
+
+LOCK_WAIT_S = 3600
+# The report of a shop whose folder holds this file says that its data is simulated.
+SIMULATED_MARKER = "SIMULATED.txt"
+
+
+class ShopFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser().absolute()
+        read_config(self.path / "shop.toml")
+
+    def __repr__(self) -> str:
+        return f"Shop({str(self.path)!r})"
+
+    @property
+    def config(self) -> ShopConfig:
+        """shop.toml as it is now."""
+        return read_config(self.path / "shop.toml")
+
+    @property
+    def locale(self) -> "Locale":
+        from cartcast_connectors.batch import Locale
+
+        config = self.config
+        return Locale(config.timezone, config.currency)
+
+    @property
+    def store(self) -> "Store":
+        from cartcast.events.store import Store
+
+        place = self.config.store or "events"
+        return Store(place.rstrip("/") if "://" in place else str(self.path / place))
+
+    @property
+    def versions(self) -> Versions:
+        return Versions(self.path / "models")
+
+    def shards(self, until: Day | None = None, *, or_empty: bool = False) -> "list[Shard]":
+        """The shop's events, or those before a day, in ranges of visitors."""
+        from cartcast.events.shards import cut_at, cut_into_shards
+
+        end = self.start_of(until)
+        shards = cut_into_shards(self.store, self.config)
+        if not (shards[0].files or or_empty):
+            raise NotEnoughDataError(f"{self.path} has no events yet. Run `cartcast load` first.")
+        return cut_at(shards, end)
+
+    def start_of(self, day: Day | None) -> datetime | None:
+        return None if day is None else day_start(day, self.config.timezone)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """One change to the shop at a time; a second waits for the first."""
+        from filelock import FileLock, Timeout
+
+        try:
+            with FileLock(self.path / ".lock", timeout=LOCK_WAIT_S):
+                yield
+        except Timeout:
+            raise CartcastError(
+                f"Another command has been changing {self.path} for an hour. Let it end or stop it."
+            ) from None
+
+
+def create_folder(path: Path, timezone: str, currency: str, origins: Sequence[str]) -> Path:
+    settings = first_config(timezone, currency, origins)
+    if (path / "shop.toml").exists():
+        raise InputError(f"{path} is a shop already. Edit its shop.toml, or choose a new name.")
+    write_bytes(path / "shop.toml", settings.encode())
+    return path

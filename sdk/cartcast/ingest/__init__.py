@@ -1,0 +1,1 @@
+"""Files and pulled days go into the store."""

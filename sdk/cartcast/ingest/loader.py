@@ -1,0 +1,95 @@
+"""Commits batches to the store, and sums up what became of their rows."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from functools import partial
+
+from cartcast.events.store import Store
+from cartcast.ingest.admission import Admission, Erased
+from cartcast.ingest.staging import REPEATED, Staged, publish, stage
+from cartcast.output import Result
+from cartcast.workers import Workers
+from cartcast_connectors.batch import Batch
+
+# Reads one file, frame or day when called, possibly on another machine.
+Part = Callable[[], Iterable[Batch]]
+
+
+class LoadSummary(Result, frozen=True):
+    """`rows_read` is `rows_kept` plus the counts in `left_out`. Days are the source's own."""
+
+    rows_read: int
+    rows_kept: int
+    left_out: dict[str, int]
+    days_changed: int
+    days_unchanged: int
+    first_day: date | None
+    last_day: date | None
+    notes: list[str]
+
+    def __str__(self) -> str:
+        span = f" ({self.first_day} to {self.last_day})" if self.first_day else ""
+        return "\n".join(
+            [
+                f"Read {self.rows_read:,} rows and kept {self.rows_kept:,}.",
+                *(f"  left out, {why}: {count:,}" for why, count in self.left_out.items()),
+                f"Days stored: {self.days_changed:,} new or changed, "
+                f"{self.days_unchanged:,} unchanged{span}.",
+                *self.notes,
+            ]
+        )
+
+
+@dataclass
+class Loader:
+    """One run of `load`, which may commit several times. The caller holds the shop's lock."""
+
+    store: Store
+    workers: Workers
+    admission: Admission = field(default_factory=lambda: Admission(Erased()))
+    _total: Staged = field(default_factory=Staged)
+    _days_changed: int = 0
+    _days_unchanged: int = 0
+
+    def commit(self, parts: Sequence[Part], label: str = "Reading files") -> None:
+        """Store all of `parts`, or on any failure none."""
+        self.store.create()
+        staged = Staged()
+        for part in self.workers.map(
+            partial(_stage_part, self.store, self.admission), parts, label
+        ):
+            staged.add(part)
+        for change in publish(self.store, staged, self.workers):
+            staged.left_out += Counter({REPEATED: change.repeats})
+            self._days_changed += change.file is not None
+            self._days_unchanged += change.file is None
+        self._total.add(staged)
+
+    def drop_expired_days(self) -> None:
+        first_day = self.admission.first_day
+        if first_day and (old := [f for f in self.store.files() if f.partition.day < first_day]):
+            self.store.commit(add=[], remove=old)
+            rows = sum(file.rows for file in old)
+            self.note(f"Deleted {rows:,} rows from before {first_day}: retention_days has passed.")
+
+    def note(self, sentence: str) -> None:
+        self._total.add(Staged(notes=[sentence]))
+
+    def summary(self) -> LoadSummary:
+        days = [file.partition.day for file, _ in self._total.files]
+        return LoadSummary(
+            rows_read=self._total.rows_read,
+            rows_kept=self._total.rows_read - self._total.left_out.total(),
+            left_out=dict(self._total.left_out),
+            days_changed=self._days_changed,
+            days_unchanged=self._days_unchanged,
+            first_day=min(days, default=None),
+            last_day=max(days, default=None),
+            notes=self._total.notes,
+        )
+
+
+def _stage_part(store: Store, admission: Admission, part: Part) -> Staged:
+    return stage(store, map(admission.admit, part()))

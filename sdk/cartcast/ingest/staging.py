@@ -1,0 +1,136 @@
+"""A load in two steps: stage batches as unseen files, then merge and commit them all at once."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import polars as pl
+
+from cartcast.events.store import DataFile, Partition, Store
+from cartcast.workers import Workers
+from cartcast_connectors.batch import EVENT_SCHEMA, Batch
+from cartcast_core.schema import TIE_BREAKERS
+
+IDENTITY = ["visitor_id", "time", "kind", *TIE_BREAKERS]
+REPEATED = "repeated row"
+# Few rows agree in these, so most days need no comparison of the other fields.
+_LEADING = ["visitor_id", "time", "name"]
+
+
+@dataclass
+class Staged:
+    """Files that wait for a commit, oldest first, each with what it replaces."""
+
+    files: list[tuple[DataFile, str]] = field(default_factory=list)
+    rows_read: int = 0
+    left_out: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, later: "Staged") -> None:
+        self.files += later.files
+        self.rows_read += later.rows_read
+        self.left_out += later.left_out
+        self.notes += [note for note in later.notes if note not in self.notes]
+
+
+@dataclass(frozen=True)
+class DayChange:
+    """`file` is None when the day came out as it was stored."""
+
+    file: DataFile | None
+    replaced: Sequence[DataFile]
+    repeats: int
+
+
+def stage(store: Store, batches: Iterable[Batch]) -> Staged:
+    staged = Staged()
+    for batch in batches:
+        rows_read = batch.rows.height + sum(batch.left_out.values())
+        staged.add(Staged([], rows_read, Counter(batch.left_out), list(batch.notes)))
+        for (day,), rows in batch.rows.partition_by("day", as_dict=True).items():
+            file = store.write(Partition(batch.connector, day), _without_repeats(rows))
+            staged.files.append((file, batch.replaces))
+            staged.left_out += Counter({REPEATED: rows.height - file.rows})
+    return staged
+
+
+def publish(store: Store, staged: Staged, workers: Workers) -> list[DayChange]:
+    """Merge the staged files with the stored days, and commit the days that differ."""
+    stored = defaultdict(list)
+    for file in store.files():
+        stored[file.partition].append(file)
+    arrived = defaultdict(list)
+    for file, replaces in staged.files:
+        arrived[file.partition].append((file, replaces))
+    days = [(stored[partition], files) for partition, files in arrived.items()]
+    changes = list(workers.map(partial(_merge_day, store), days, "Storing days"))
+    changed = [change for change in changes if change.file]
+    store.commit(
+        add=[change.file for change in changed if change.file],
+        remove=[file for change in changed for file in change.replaced],
+    )
+    return changes
+
+
+def _merge_day(store: Store, day: tuple[list[DataFile], list[tuple[DataFile, str]]]) -> DayChange:
+    stored, arrived = day
+    first, replaces = arrived[0]
+    if not stored and len(arrived) == 1:
+        return DayChange(first, [], 0)
+
+    parts = [file for file, _ in arrived]
+    if not stored and replaces != "session" and _are_disjoint(store, parts):
+        return DayChange(store.join(parts), [], 0)
+
+    def read(files: list[DataFile]) -> pl.DataFrame:
+        return store.scan(files).select(*EVENT_SCHEMA).collect()
+
+    new = _newest([read([file]) for file, _ in arrived], replaces)
+    old = read(stored)
+    merged = new if replaces == "day" else _newest([old, new], replaces)
+    repeats = sum(file.rows for file, _ in arrived) - new.height
+    if merged.height == old.height and merged.equals(_without_repeats(old)):
+        return DayChange(None, [], repeats)
+    return DayChange(store.write(first.partition, merged), stored, repeats)
+
+
+def _are_disjoint(store: Store, files: list[DataFile]) -> bool:
+    keys = store.scan(files).select(pl.struct(_LEADING).hash()).collect(engine="streaming")
+    return keys.n_unique() == keys.height
+
+
+def _newest(copies: list[pl.DataFrame], replaces: str) -> pl.DataFrame:
+    """One table from copies of a day, oldest first."""
+    if len(copies) == 1:
+        return copies[0]
+    rows = pl.concat(copy.with_columns(copy=pl.lit(n)) for n, copy in enumerate(copies))
+    if replaces == "session":
+        # A session only grows, so the copy that reaches furthest is the newest, whenever loaded.
+        is_timed = pl.col("name").ne_missing("session_end")
+        reach = pl.col("time").filter(is_timed).max().over("session_id", "copy")
+        rows = rows.with_columns(reach=reach)
+        rows = rows.filter(pl.col("reach").eq_missing(pl.max("reach").over("session_id")))
+        rows = rows.filter(pl.col("copy") == pl.max("copy").over("session_id"))
+        return _without_repeats(rows.select(*EVENT_SCHEMA))
+    rows = rows.drop("copy").sort(_LEADING, maintain_order=True)
+    if not _has_ties(rows):
+        return rows
+    # An intraday copy lacks some fields, and must not blank them whichever is loaded last.
+    details = [name for name in EVENT_SCHEMA if name not in IDENTITY]
+    merged = rows.group_by(IDENTITY).agg(pl.col(details).last(ignore_nulls=True))
+    return _without_repeats(merged.select(*EVENT_SCHEMA))
+
+
+def _without_repeats(rows: pl.DataFrame) -> pl.DataFrame:
+    """Each event once, in an order that does not depend on the order of `rows`."""
+    rows = rows.sort(_LEADING)
+    if not _has_ties(rows):
+        return rows
+    rest = [name for name in EVENT_SCHEMA if name not in _LEADING]
+    return rows.sort(*_LEADING, *rest).unique(IDENTITY, keep="last", maintain_order=True)
+
+
+def _has_ties(rows: pl.DataFrame) -> bool:
+    is_tied = pl.all_horizontal(pl.col(_LEADING).eq_missing(pl.col(_LEADING).shift()))
+    return bool(rows.select(is_tied.any()).item())

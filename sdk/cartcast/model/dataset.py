@@ -1,0 +1,109 @@
+"""What a model is given to learn from, as arrays or as a frame."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property, partial
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+import torch
+
+from cartcast.events.coverage import Coverage
+from cartcast.events.shards import Shard
+from cartcast.model.examples import LABELS, NOT_KNOWN, Examples, batches, read_examples, to_examples
+from cartcast.model.features import NUMBER_NAMES, Featurizer
+from cartcast.model.survey import FEWEST_BUYING_SESSIONS, Survey, survey
+from cartcast.workers import Workers
+from cartcast_core.errors import NotEnoughDataError
+from cartcast_core.funnel import Rule
+
+FEATURE = "feature_"
+_WEEK = 7 * 86_400_000_000
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """`examples` has all days. The last ones are the validation days, to make choices on."""
+
+    examples: Examples
+    survey: Survey
+    rules: tuple[Rule, ...]
+
+    def __repr__(self) -> str:
+        return f"TrainingData({len(self.examples):,} events)"
+
+    @cached_property
+    def validation_start(self) -> int:
+        """In epoch microseconds: the last week, or 15% to 30% of the buyers where that differs."""
+        time = self.examples.column("time")
+        starts = time[(self.examples.label("purchase") == 1) & (self.examples.position == 1)]
+        earliest, latest = np.quantile(starts, [0.7, 0.85])
+        return int(np.clip(time.max() - _WEEK, earliest, latest))
+
+    def validation_from(self) -> datetime:
+        return datetime.fromtimestamp(self.validation_start / 1e6, UTC)
+
+    def earlier(self) -> Examples:
+        """The events before the validation days."""
+        return self.examples[self.examples.column("time") < self.validation_start]
+
+    def validation(self) -> Examples:
+        """The visitors of the validation days, with all their history but only those labels."""
+        is_late = self.examples.column("time") >= self.validation_start
+        bounds = self.examples.visitor_bounds()
+        rows = np.repeat(is_late[bounds[1:] - 1], np.diff(bounds))
+        examples = self.examples[rows]
+        examples.labels[~is_late[rows]] = NOT_KNOWN
+        return examples
+
+    def featurizer(self) -> Featurizer:
+        return _featurizer(self.survey.coverage)
+
+    def table(self, examples: Examples) -> pl.DataFrame:
+        """The features and labels that `Shop.examples` has, and each row's `weight`."""
+        return _table(examples, self.featurizer()).with_columns(weight=examples.weight)
+
+
+def read_training_data(shards: list[Shard], workers: Workers) -> TrainingData:
+    found = survey(shards, workers)
+    if (buying := found.coverage.total("purchase")) < FEWEST_BUYING_SESSIONS:
+        raise NotEnoughDataError(
+            f"Training needs {FEWEST_BUYING_SESSIONS} sessions with a purchase, and the shop has "
+            f"{buying}{' before that day' if shards[0].until else ''}. Load more days; "
+            "`cartcast check` shows whether purchases are tracked."
+        )
+    examples = read_examples(shards, found, workers)
+    outcomes = examples.label("purchase")[examples.position == 1]
+    if min((outcomes == 1).sum(), (outcomes == 0).sum()) < FEWEST_BUYING_SESSIONS / 2:
+        raise NotEnoughDataError(
+            f"Only {(outcomes == 1).sum()} sessions show what came before their purchase, and "
+            f"{(outcomes == 0).sum()} ended without one. Load all events, not only orders."
+        )
+    return TrainingData(examples, found, shards[0].config.rules)
+
+
+def example_table(shards: Sequence[Shard]) -> pl.DataFrame:
+    """Every event that a model would read, with its features and labels."""
+    read = partial(_shard_table, survey(shards, Workers()))
+    return pl.concat(Workers().map(read, shards, "Preparing examples"))
+
+
+def _shard_table(found: Survey, shard: Shard) -> pl.DataFrame:
+    events = shard.events().filter(pl.col("kind").is_in(found.kinds))
+    examples = to_examples(events.with_columns(share=1.0), found)
+    return events.hstack(_table(examples, _featurizer(found.coverage)))
+
+
+def _table(examples: Examples, featurize: Featurizer) -> pl.DataFrame:
+    parts = [featurize(torch.from_numpy(b.events)).numbers for b in batches(examples, 50_000)]
+    numbers = torch.cat([torch.empty(0, len(NUMBER_NAMES)), *parts]).numpy()
+    features = pl.DataFrame(numbers, [FEATURE + name for name in NUMBER_NAMES], orient="row")
+    labels = pl.DataFrame(examples.labels, [f"label_{name}" for name in LABELS], orient="row")
+    return features.hstack(labels.select(pl.all().replace(NOT_KNOWN, None)))
+
+
+def _featurizer(coverage: Coverage) -> Featurizer:
+    offset = coverage.end.astimezone(ZoneInfo(coverage.timezone)).utcoffset()
+    return Featurizer(round(offset.total_seconds() / 3600) if offset else 0)

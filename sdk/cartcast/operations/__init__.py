@@ -1,0 +1,1 @@
+"""Looking after one shop: checking, training, scoring, watching and erasing."""

@@ -1,0 +1,176 @@
+"""`check`: does access work, are the events sound, and are there enough to train on?"""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+
+import polars as pl
+
+from cartcast.events.coverage import add_up, count_days
+from cartcast.events.sessions import SESSION_FIELDS, STEPS
+from cartcast.events.shards import Shard
+from cartcast.folder import ShopFolder
+from cartcast.ingest.load import source_of
+from cartcast.model.survey import FEWEST_BUYING_SESSIONS
+from cartcast.operations.check_results import Checkup
+from cartcast.workers import Workers
+from cartcast_core.errors import CartcastError
+from cartcast_core.funnel import Rule, kind_of
+from cartcast_core.schema import SESSION, Event
+
+# An unmapped event is worth a look once this share of sessions has it.
+FREQUENT_SHARE = 0.005
+MOST_UNMAPPED = 15
+
+_EVENT = ["name", "event_category", "event_action", "goal"]
+# The analytics tools make these themselves, and none is a funnel step.
+_AUTOMATIC = [
+    *("user_engagement", "scroll", "first_visit", "first_open", "click", "file_download"),
+    *("form_start", "form_submit", "video_start", "video_progress", "video_complete"),
+    *("view_promotion", "select_promotion", "download", "outlink", "content"),
+]
+
+
+@dataclass(frozen=True)
+class _Findings:
+    """Of one shard. `used_rules` holds the positions of the shop's rules that match an event."""
+
+    days: pl.DataFrame
+    others: pl.DataFrame
+    left_out: Counter[str]
+    used_rules: set[int]
+    matomo_kinds: set[str]
+
+
+def check(shop: ShopFolder, url: str | None = None) -> Checkup:
+    config, shards = shop.config, shop.shards(or_empty=True)
+    offered, error = _source_days(shop)
+    found = list(Workers().map(_examine, shards, "Checking events"))
+    coverage = add_up((part.days for part in found), config.timezone, or_empty=True)
+    present, endpoint = coverage.days, None
+    if url is not None:
+        from cartcast.deploy.verify import verify_endpoint
+
+        try:
+            endpoint = verify_endpoint(shop, url)
+        except CartcastError as failure:
+            error = f"{error} {failure}" if error else str(failure)
+    checkup = Checkup(
+        source=(config.source or {}).get("type"),
+        source_days=None if offered is None else len(offered),
+        error=error,
+        endpoint=endpoint,
+        days_present=len(present),
+        first_day=min(present, default=None),
+        last_day=max(present, default=None),
+        missing_days=coverage.missing_days,
+        funnel=coverage.funnel,
+        outages=coverage.outages,
+        left_out=dict(sum((part.left_out for part in found), Counter[str]())),
+        unmapped=_unmapped(found, coverage.total("sessions"), config.rules),
+        buyers=coverage.total("purchase"),
+        buyers_needed=FEWEST_BUYING_SESSIONS,
+        next_steps=[],
+    )
+    name = shlex.quote(str(shop.path))
+    checkup.next_steps.extend(_loading_steps(checkup, offered or [], name))
+    if present:
+        checkup.next_steps.extend(_tracking_steps(checkup, found, config.funnel))
+        checkup.next_steps.append(_training_step(checkup, name))
+    return checkup
+
+
+def _source_days(shop: ShopFolder) -> tuple[list[date] | None, str | None]:
+    """The days that the source offers, or why it cannot be reached."""
+    if shop.config.source is None:
+        return None, None
+    try:
+        return sorted(source_of(shop).days()), None
+    except CartcastError as error:
+        return None, str(error)
+
+
+def _examine(shard: Shard) -> _Findings:
+    events, left_out = shard.read([*SESSION_FIELDS, *_EVENT[1:], "page", "connector"])
+    is_custom = pl.col("event_category").is_not_null() | pl.col("goal").is_not_null()
+    others = (
+        events.filter(pl.col("kind") == "other")
+        .filter(is_custom | ~pl.col("name").is_in(_AUTOMATIC))
+        # Beside a category and an action, a name is a label that differs from event to event.
+        .with_columns(name=pl.when(pl.col("event_category").is_null()).then("name"))
+        .group_by(_EVENT)
+        .agg(events=pl.len(), sessions=pl.struct(SESSION).n_unique())
+    )
+    return _Findings(
+        days=count_days(events, shard.config.timezone),
+        others=others,
+        left_out=left_out,
+        used_rules={n for n, rule in enumerate(shard.config.funnel) if _matches(rule, events)},
+        matomo_kinds=set(events.filter(connector="matomo")["kind"].unique()),
+    )
+
+
+def _matches(rule: Rule, events: pl.DataFrame) -> bool:
+    conditions = {field: regex for field, regex in rule.conditions().items() if field != "kind"}
+    matching = (pl.col(field).str.contains(f"(?i){regex}") for field, regex in conditions.items())
+    return not events.select(*conditions).unique().filter(matching).is_empty()
+
+
+def _unmapped(found: Sequence[_Findings], sessions: int, rules: Sequence[Rule]) -> pl.DataFrame:
+    others = pl.concat(part.others for part in found).group_by(_EVENT).sum()
+    frequent = others.filter(pl.col("sessions") >= FREQUENT_SHARE * sessions)
+    # A rule that says `other` is the shop's way to say that it has seen the event.
+    is_unseen = [
+        not kind_of(Event(0, "", **fields), rules) for fields in frequent[_EVENT].to_dicts()
+    ]
+    unseen = frequent.filter(pl.Series(is_unseen, dtype=pl.Boolean))
+    return unseen.sort(-pl.col("sessions").cast(pl.Int64), *_EVENT).head(MOST_UNMAPPED)
+
+
+def _loading_steps(checkup: Checkup, offered: list[date], shop: str) -> Iterator[str]:
+    if checkup.error:
+        yield "Correct the error above, and check again."
+    if offered and (checkup.last_day is None or offered[-1] > checkup.last_day):
+        yield f"The source has days up to {offered[-1]}. Pull them: cartcast load {shop}"
+    elif checkup.last_day is None:
+        yield f"There are no events yet. Load an export: cartcast load {shop} PATH"
+    if checkup.missing_days:
+        yield "Load the missing days if the shop had visitors on them."
+
+
+def _tracking_steps(
+    checkup: Checkup, found: Sequence[_Findings], rules: Sequence[Rule]
+) -> Iterator[str]:
+    absent = [step for step in STEPS if not checkup.funnel[step].sum()]
+    matomo_kinds = set[str]().union(*(part.matomo_kinds for part in found))
+    if matomo_kinds and "add_to_cart" not in matomo_kinds:
+        absent = [step for step in absent if step != "add_to_cart"]
+        yield (
+            "Matomo has no timed cart events: it keeps no history of a cart, so a model cannot "
+            "see one being filled. Install the tag from `cartcast tag`, or map an event of your "
+            "own to add_to_cart with a [[funnel]] rule."
+        )
+    if absent:
+        yield (
+            f"No session has {' or '.join(absent)}. If the shop has such pages or events, map "
+            "them with [[funnel]] rules in shop.toml."
+        )
+    for number, rule in enumerate(rules):
+        if not any(number in part.used_rules for part in found):
+            yield f"Funnel rule {number + 1} ({rule.kind}) matches no event. Check its patterns."
+    if checkup.unmapped.height:
+        yield "If an unmapped event is a funnel step, add a [[funnel]] rule; no new load is needed."
+    if checkup.outages.height:
+        yield "Find out why tracking failed on the flagged days, and whether it is repaired."
+
+
+def _training_step(checkup: Checkup, shop: str) -> str:
+    lacking = FEWEST_BUYING_SESSIONS - checkup.buyers
+    if lacking <= 0:
+        return f"There are enough buyers to train on: cartcast train {shop}"
+    if not checkup.buyers:
+        return "Training needs buyers, and there are none. Check that orders are tracked."
+    days = -(-lacking * checkup.days_present // checkup.buyers)
+    return f"Training needs {lacking} more buyers: about {days:,} more days at the present rate."

@@ -1,0 +1,111 @@
+"""`status`: is a shop's data fresh and whole, and is its model still right?"""
+
+from datetime import UTC, date, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import polars as pl
+from msgspec.structs import replace
+
+from cartcast.days import day_start, spans
+from cartcast.evaluation.metrics import BROKEN_AUC_DROP, mean_over_moments
+from cartcast.evaluation.moments import START, shop_moments
+from cartcast.events.coverage import Coverage, read_coverage
+from cartcast.events.shards import Shard
+from cartcast.folder import ShopFolder
+from cartcast.output import Result
+from cartcast.stats import Estimate
+from cartcast.workers import Workers
+from cartcast_core.bundle import Bundle
+
+# GA4's daily table may arrive two days late.
+OLDEST_DATA_DAYS = 3
+# An older gap or outage is named but is no longer something to act on.
+RECENT = timedelta(days=14)
+# The population stability index that is commonly taken for a large shift.
+LARGE_DRIFT = 0.25
+_DRIFTING = ("device", "source", "medium", "page", "score")
+
+
+class ShopStatus(Result, frozen=True, kw_only=True):
+    """`problems` need attention; `notes` do not. Quality is that of the days since training."""
+
+    last_day: date
+    data_age_days: int
+    model: str | None = None
+    auc: Estimate | None = None
+    calibration: Estimate | None = None
+    drift: float | None = None
+    missing_days: list[date]
+    outages: list[tuple[date, str]]
+    problems: list[str]
+    notes: list[str]
+
+    def __str__(self) -> str:
+        state = f"Data to {self.last_day}, model {self.model or 'none'}."
+        return "\n".join([state, *(f"Problem: {p}" for p in self.problems), *self.notes])
+
+
+def shop_status(shop: ShopFolder, now: datetime | None = None) -> ShopStatus:
+    shards, live = shop.shards(), shop.versions.live()
+    coverage = read_coverage(shards, Workers())
+    last = coverage.days[-1]
+    age = ((now or datetime.now(UTC)).astimezone(ZoneInfo(coverage.timezone)).date() - last).days
+    problems = [f"the newest events are {age:,} days old"] * (age > OLDEST_DATA_DAYS)
+    notes: list[str] = []
+    outages = {f"{kind} outage": days for kind, days in coverage.outage_days().items()}
+    for what, days in {"no events": coverage.missing_days, **outages}.items():
+        for start, end in spans(days):
+            when = f"on {start}" if start == end else f"from {start} to {end}"
+            (problems if last - end < RECENT else notes).append(f"{what} {when}")
+    status = ShopStatus(
+        last_day=last,
+        data_age_days=age,
+        model=live.version if live else None,
+        missing_days=coverage.missing_days,
+        outages=coverage.outages.select("day", "kind").rows(),
+        problems=problems,
+        notes=notes,
+    )
+    if live is None:
+        return replace(status, problems=[*problems, "no model yet"])
+    for name in set(shop.versions.names()) - set(shop.versions.live_history()):
+        if name[:10] == str(last) > str(live.last_day):
+            problems.append(f"the newest version, {name}, is not live")
+    return (
+        _judged(status, shop.versions.read(), shards, coverage) if last > live.last_day else status
+    )
+
+
+def _judged(
+    status: ShopStatus, live: Bundle, shards: list[Shard], coverage: Coverage
+) -> ShopStatus:
+    """With the live model's quality and drift on the days since its training."""
+    trained = day_start(live.info.last_day + timedelta(days=1), coverage.timezone)
+    moments = shop_moments(shards, {"score": live}, coverage, Workers(), start=trained - RECENT)
+    moments = moments.with_columns(is_new=pl.col("time") >= trained)
+
+    quality = mean_over_moments(moments.filter("is_new"), "score")
+    auc, level, drift = quality.get("auc"), quality.get("calibration"), None
+    usual, problems = live.info.validation.get("auc", 0), [*status.problems]
+    if auc and auc.high < usual - BROKEN_AUC_DROP:
+        problems.append(f"AUC fell from {usual:.3f} to {auc:.3f}")
+    if live.info.calibrated and level and (level.low > 1.5 or level.high < 1 / 1.5):
+        problems.append(f"scores are {level:.2f} times the true rate")
+
+    starts = moments.filter(moment=START).with_columns(pl.col("score").log(2).floor())
+    if starts["is_new"].n_unique() == 2:
+        drift, field = max((_drift(starts, field), field) for field in _DRIFTING)
+        if drift > LARGE_DRIFT:
+            problems.append(f"the mix of {field} has shifted (PSI {drift:.2f})")
+    return replace(status, auc=auc, calibration=level, drift=drift, problems=problems)
+
+
+def _drift(sessions: pl.DataFrame, field: str) -> float:
+    """The population stability index over the commonest values, less what chance gives."""
+    counts = sessions.group_by(field).agg(new=pl.sum("is_new"), old=(~pl.col("is_new")).sum())
+    rank = (pl.col("new") + pl.col("old")).rank("min", descending=True)
+    counts = counts.group_by(pl.when(rank <= 10).then(field)).agg(pl.sum("new", "old"))
+    new, old = (counts[period] + 0.5 for period in ("new", "old"))
+    by_chance = (counts.height - 1) * (1 / float(new.sum()) + 1 / float(old.sum()))
+    new, old = new / new.sum(), old / old.sum()
+    return max(0.0, float(((new - old) * (new / old).log()).sum()) - by_chance)

@@ -1,0 +1,373 @@
+"""`Shop`: every command as a method.
+
+Each method imports what it calls, and names its result as the package exports it. So a command
+loads only the libraries that it uses, and `typing.get_type_hints` still finds every type.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import cartcast
+from cartcast.days import Day
+from cartcast.folder import ShopFolder, create_folder
+from cartcast.output import table_or_file
+from cartcast_functions.logs import Log, no_log
+
+ModelName = Literal["default", "lstm", "paper"]
+Out = str | Path | None
+
+
+class Shop(ShopFolder):
+    """An existing shop folder: its settings, events and model versions.
+
+    A method that makes a table returns it as a polars frame or, given `out`, writes it to that
+    Parquet or CSV file. `dask` is the address of a Dask scheduler to read the events on.
+    """
+
+    @staticmethod
+    def init(
+        path: str | Path, *, timezone: str, currency: str, origins: Sequence[str] = ()
+    ) -> Shop:
+        """Create a shop folder.
+
+        Args:
+            timezone: The IANA zone of the shop's days, as set in its analytics tool.
+            currency: The ISO code of the currency that values are in.
+            origins: The sites whose pages may read scores, such as `https://shop.example`.
+        """
+        return Shop(create_folder(Path(path).expanduser(), timezone, currency, origins))
+
+    def load(
+        self,
+        *inputs: Any,
+        source: cartcast.Source | None = None,
+        since: Day | None = None,
+        until: Day | None = None,
+        again: bool = False,
+        visitor: str | None = None,
+        dask: str | None = None,
+        announce: Callable[[str], object] | None = None,
+    ) -> cartcast.LoadSummary:
+        """Add events from files or frames or, given none, pull new days from the shop's source.
+
+        If loading files fails or is killed, the shop stays as it was. A pull keeps the days that
+        it finished, and the next one goes on from there.
+
+        Args:
+            inputs: Export files, folders of them, or polars or pandas frames in the event schema.
+            source: Pull from this rather than from `[source]` in shop.toml.
+            since: The first day to pull.
+            until: Pull only days before this one.
+            again: Also pull the days that an earlier pull finished.
+            visitor: Pull this visitor's whole history rather than days.
+            announce: Told what a pull will cost before it starts, if the source bills by use.
+        """
+        from cartcast.ingest.load import load
+
+        return load(self, inputs, source, since, until, again, visitor, dask, announce)
+
+    def check(self, url: str | None = None) -> cartcast.Checkup:
+        """Test the source and any function at `url`, look over the events, and say what to do."""
+        from cartcast.operations.check import check
+
+        return check(self, url)
+
+    def events(
+        self,
+        out: Out = None,
+        *,
+        since: Day | None = None,
+        until: Day | None = None,
+        visitor_id: str | None = None,
+    ) -> cartcast.DataFrame | cartcast.Written:
+        """The event table by visitor and time: from the day `since`, and before the day `until`."""
+        from cartcast.events.shards import read_events
+
+        shards = self.shards(until, or_empty=True)
+        return table_or_file(read_events(shards, self.start_of(since), visitor_id), out)
+
+    def examples(self, *, until: Day | None = None) -> cartcast.DataFrame:
+        """Each event that a model would read, with its `feature_` and `label_` columns.
+
+        Features use only that event and earlier ones. Labels are 1, 0, or null where the events
+        before the day `until` do not settle them.
+        """
+        from cartcast.model.dataset import example_table
+
+        return example_table(self.shards(until))
+
+    def train(
+        self,
+        *,
+        until: Day | None = None,
+        model: ModelName | str | cartcast.Model = "default",
+        seed: int = 0,
+        force: bool = False,
+        dask: str | None = None,
+    ) -> cartcast.TrainSummary:
+        """Train a model version. It goes live unless unseen days show it worse than the live one.
+
+        A killed run changes nothing.
+
+        Args:
+            until: Learn only from events before this day.
+            model: One of cartcast's, a registered one's name, or a `Model` of your own.
+            seed: The same events and seed give the same model.
+            force: Make it live whatever the comparison says.
+        """
+        from cartcast.operations.train import train
+
+        return train(self, until, model, seed, force, dask)
+
+    def rollback(self, *, to: str | None = None) -> cartcast.Rollback:
+        """Make the version before the live one live again, or the version `to`."""
+        with self.locked():
+            return self.versions.roll_back(to)
+
+    def score(
+        self,
+        out: Out = None,
+        *,
+        every_event: bool = False,
+        since: Day | None = None,
+        version: str | None = None,
+        dask: str | None = None,
+    ) -> cartcast.DataFrame | cartcast.Written:
+        """Score the stored events.
+
+        Args:
+            every_event: A row for each event. Otherwise one for each visitor, likeliest first.
+            since: Only events from this day on. Earlier ones still count as history.
+            version: The model version, if not the live one.
+        """
+        from cartcast.operations.score import score
+
+        return table_or_file(score(self, every_event, since, version, dask), out)
+
+    def scorer(self, version: str | None = None) -> cartcast.Scorer:
+        """The live model, or another version: `scorer().score(events)` gives the HTTP reply."""
+        return cartcast.Scorer(self.versions.read(version))
+
+    def compare(
+        self,
+        *,
+        since: Day | None = None,
+        models: str | Sequence[ModelName | str | cartcast.Model] | None = None,
+        scores: Mapping[str, Any] | None = None,
+        dask: str | None = None,
+    ) -> cartcast.Comparison:
+        """Judge every model and a one-line rule on days that none of them has seen.
+
+        A stored version is used if it ends before those days. The others are trained and dropped.
+
+        Args:
+            since: The first test day. By default the day after the live model's last, if enough
+                buyers came since, and otherwise about a fortnight before the end.
+            models: Only these. `session-start` stands for all that score a session's start.
+            scores: Your own scores by name, each a frame of `visitor_id`, `time` and `p_purchase`.
+        """
+        from cartcast.evaluation.compare import compare_models
+
+        return compare_models(self, since, models, scores, dask)
+
+    def explain(
+        self,
+        visitor_id: str | None = None,
+        *,
+        model: Literal["default", "lightgbm", "lightgbm-with-history"] | None = None,
+        version: str | None = None,
+        since: Day | None = None,
+        out: Out = None,
+    ) -> cartcast.OverallExplanation | cartcast.VisitorExplanation:
+        """Which events moved a visitor's score or, with no visitor, what drives all scores.
+
+        Args:
+            model: Whose SHAP values to show.
+            version: The model version, if not the live one.
+            since: SHAP values only for sessions from this day on.
+            out: A Parquet or CSV file for every session's SHAP values.
+        """
+        from cartcast.evaluation.explain import explain
+
+        return explain(self, visitor_id, model, version, since, out)
+
+    def report(
+        self,
+        out: Out = None,
+        *,
+        since: Day | None = None,
+        models: str | Sequence[ModelName | str | cartcast.Model] | None = None,
+        margin: float = 0.3,
+        uplift: float = 0.1,
+    ) -> cartcast.Report:
+        """Write the evidence as one HTML page, by default `report.html` in the shop's folder.
+
+        It shows the last comparison if that judged the live kind of model, nothing has changed
+        since, and neither `since` nor `models` is given. Otherwise it runs `compare` with them.
+
+        Args:
+            margin: The share of an order's value that is profit, for the profit curve.
+            uplift: The share by which a contact is assumed to raise a visitor's chance of buying.
+        """
+        from cartcast.report.page import write_report
+
+        return write_report(self, out, since, models, margin, uplift)
+
+    def carts(
+        self, out: Out = None, *, max_age_days: float | None = None, until: Day | None = None
+    ) -> cartcast.DataFrame | cartcast.Written:
+        """Abandoned carts, one to a person, with the chance of a purchase within seven days.
+
+        Args:
+            max_age_days: Leave out carts that are older.
+            until: The carts as they stood when this day began. By default, at the last event.
+        """
+        from cartcast.insights.carts import list_carts
+
+        return table_or_file([list_carts(self, max_age_days, until)], out)
+
+    def rules(
+        self,
+        out: Out = None,
+        *,
+        find: Literal["rules", "itemsets", "ordered", "purchase"] = "rules",
+        min_support: float | None = None,
+        min_confidence: float | None = None,
+        max_length: int | None = None,
+        over: Literal["pages", "products", "categories"] = "pages",
+        per: Literal["session", "visitor"] = "session",
+        kinds: Sequence[str] = (),
+        keep_funnel: bool = False,
+    ) -> cartcast.DataFrame | cartcast.Written:
+        """Association rules, the highest lift first.
+
+        Args:
+            find: In `ordered` rules the antecedent was seen first; `purchase` rules end in one.
+            min_support: The least share of baskets that hold all of a rule's items.
+            min_confidence: The least share of an antecedent's baskets that hold the consequent.
+            max_length: The most items in a rule, both sides together.
+            over, per: What the items are, and what a basket is.
+            kinds: Take items from these kinds of event only, such as `["purchase"]`.
+            keep_funnel: Keep cart and checkout pages in `ordered` and `purchase` rules.
+        """
+        return cartcast.rules(
+            self, out, find=find, min_support=min_support, min_confidence=min_confidence,
+            max_length=max_length, over=over, per=per, kinds=kinds, keep_funnel=keep_funnel,
+        )  # fmt: skip
+
+    def app(self, version: str | None = None, *, log: Log = no_log) -> cartcast.App:
+        """The function's HTTP app, with the live model or another version.
+
+        If the environment has the shop's secret key, the keyed route is on, with its history in
+        the shop's folder.
+        """
+        from cartcast.deploy.serve import local_app
+
+        return local_app(self, version, log)
+
+    def serve(
+        self,
+        *,
+        port: int = 8080,
+        version: str | None = None,
+        announce: Callable[[cartcast.Listening], object] | None = None,
+    ) -> None:
+        """Answer on 127.0.0.1 with the function's own code, until interrupted.
+
+        Args:
+            port: 0 takes any free one.
+            announce: Told the address once requests are accepted. By default it is printed.
+        """
+        from cartcast.deploy.serve import serve
+
+        serve(self, port, version, announce)
+
+    def package(
+        self,
+        cloud: Literal["aws", "gcp"],
+        out: str | Path,
+        *,
+        version: str | None = None,
+        terraform: bool = False,
+    ) -> cartcast.Package:
+        """Write the function's zip, and its Terraform variables beside it.
+
+        The same model and settings give the same bytes.
+
+        Args:
+            terraform: Also write there the module, and a main.tf if there is none.
+        """
+        from cartcast.deploy.package import package
+
+        return package(self, cloud, Path(out).expanduser(), version=version, terraform=terraform)
+
+    def tag(
+        self,
+        manager: Literal["gtm", "gtm-server", "matomo"],
+        out: Out = None,
+        *,
+        url: str | None = None,
+    ) -> cartcast.Tag:
+        """The tag for a tag manager. `url` is the function's, if not the one in shop.toml."""
+        from cartcast.deploy.tag import write_tag
+
+        return write_tag(self, manager, out, url)
+
+    def fill_history(self, *, embedded: bool = False) -> cartcast.Filled:
+        """Copy recent loaded events to the keyed route's store, so returning visitors are known.
+
+        Args:
+            embedded: Fill the store of `serve`, even if shop.toml names a deployed one.
+        """
+        from cartcast.deploy.history import fill_history
+
+        return fill_history(self, embedded=embedded)
+
+    def experiment(
+        self, *, since: Day | None = None, until: Day | None = None, plan: bool = False
+    ) -> cartcast.Experiment:
+        """What the offers earned against the holdout or, before they start, what could show.
+
+        Args:
+            since: Count only visitors who first qualified on this day or later.
+            until: Count only visitors who first qualified before this day.
+            plan: Replay the offers' conditions even though some have started.
+        """
+        from cartcast.offers.experiment import run_experiment
+
+        return run_experiment(self, since=since, until=until, plan=plan)
+
+    def audience(self) -> cartcast.DataFrame:
+        """Each visitor's band for the days after their last visit, likeliest buyer first."""
+        from cartcast.audiences.audience import build_audience
+
+        return build_audience(self)
+
+    def push(self, out: Out = None, *, dry_run: bool = False) -> cartcast.Pushed:
+        """Send GA4 the audience bands that have changed since the last push.
+
+        Args:
+            out: Write the audience to this CSV or Parquet file instead, and send nothing.
+            dry_run: Say what would be sent. It needs no secret.
+        """
+        from cartcast.audiences.push import push
+
+        return push(self, out=out, dry_run=dry_run)
+
+    def status(self) -> cartcast.ShopStatus:
+        """Data age, broken tracking, drift, and the live model's quality since it was trained."""
+        from cartcast.operations.status import shop_status
+
+        return shop_status(self)
+
+    def erase(self, visitor_id: str) -> cartcast.Erasure:
+        """Remove a visitor from the store and the live history, and keep them out of new loads."""
+        from cartcast.operations.erase import erase
+
+        return erase(self, str(visitor_id))
+
+
+init = Shop.init

@@ -1,0 +1,87 @@
+"""A shop's model versions, and which of them is live."""
+
+import tempfile
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+
+import msgspec
+
+from cartcast.output import Result, write_bytes
+from cartcast_core.bundle import Bundle, ModelInfo, read_bundle
+from cartcast_core.errors import InputError, NotEnoughDataError
+from cartcast_core.formats import LIVE
+
+
+class _Live(msgspec.Struct):
+    """The versions that went live, oldest first. The last is live now."""
+
+    format: int
+    versions: list[str]
+
+
+class Rollback(Result, frozen=True):
+    live: str
+    was: str
+
+    def __str__(self) -> str:
+        return f"{self.live} is live, in place of {self.was}. Package and deploy it to serve it."
+
+
+@dataclass(frozen=True)
+class Versions:
+    """Writers hold the shop's lock."""
+
+    folder: Path
+
+    def __str__(self) -> str:
+        return ", ".join(self.names()) or "none"
+
+    def names(self) -> list[str]:
+        return sorted(path.name for path in self.folder.glob("[!.]*") if path.is_dir())
+
+    def live_history(self) -> list[str]:
+        file = self.folder / "live.json"
+        return LIVE.read(file, _Live).versions if file.exists() else []
+
+    def live(self) -> ModelInfo | None:
+        return self.read().info if self.live_history() else None
+
+    def set_live_history(self, versions: list[str]) -> None:
+        write_bytes(self.folder / "live.json", msgspec.json.encode(_Live(LIVE.version, versions)))
+
+    def read(self, version: str | None = None) -> Bundle:
+        """The named version, or the live one."""
+        if version is None:
+            if not (history := self.live_history()):
+                raise NotEnoughDataError(
+                    f"{self.folder.parent} has no model yet. Run `cartcast train` first."
+                )
+            version = history[-1]
+        if version not in self.names():
+            raise InputError(f"There is no model version {version!r}. The shop has: {self}.")
+        return read_bundle(self.folder / version)
+
+    def save(self, bundle: Bundle) -> None:
+        """Store a version, whole or not at all. Its name is a hash of its content."""
+        if bundle.info.version in self.names():
+            return
+        self.folder.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".draft-", dir=self.folder) as scratch:
+            draft = Path(scratch, "version")
+            draft.mkdir()
+            for name, content in bundle.files().items():
+                (draft / name).write_bytes(content)
+            draft.rename(self.folder / bundle.info.version)
+
+    def promote(self, version: str) -> None:
+        self.set_live_history([*(v for v in self.live_history() if v != version), version])
+
+    def roll_back(self, to: str | None) -> Rollback:
+        history = self.live_history()
+        if to is None and len(history) < 2:
+            raise InputError(f"No version was live before. The shop has: {self}.")
+        live = self.read(to or history[-2]).info.version
+        # Versions that were rolled back leave the history, so that a second step goes further.
+        self.set_live_history([*takewhile(lambda name: name != live, history), live])
+        return Rollback(live, history[-1] if history else "none")

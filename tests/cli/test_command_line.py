@@ -1,0 +1,57 @@
+import json
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+
+from tests.support import configure, event, frame, run_cli
+
+
+def test_from_a_file_to_an_event_table(tmp_path):
+    shop, out = tmp_path / "shop", tmp_path / "events.parquet"
+    frame(event(0), event(1, "purchase"), event(2, visitor_id=None)).write_csv(tmp_path / "in.csv")
+    assert run_cli("init", shop, "--timezone", "Europe/Berlin", "--currency", "eur").returncode == 0
+    assert "left out, no visitor id: 1" in run_cli("load", shop, tmp_path / "in.csv").stdout
+    assert json.loads(run_cli("events", shop, "--out", out, "--json").stdout)["rows"] == 2
+    assert pl.read_parquet(out)["kind"].to_list() == ["page_view", "purchase"]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("init {shop} --timezone UTC --currency EUR", "is a shop already"),
+        ("init {shop}/new --timezone Berlin --currency EUR", "IANA name"),
+        ("load {shop}/missing x", "is not a shop"),
+        ("load {shop} {shop}/missing", "does not exist"),
+        ("events {shop} --out {shop}/events.xlsx", ".parquet or .csv"),
+        ("score {shop} --out {shop}/scores.csv", "no model yet"),
+        ("train {shop} --until 6.1.2021", "is not a day"),
+    ],
+)
+def test_a_failure_is_one_message(shop, command, message):
+    result = run_cli(*(word.format(shop=shop.path) for word in command.split()), "--json")
+    assert result.returncode == 1
+    assert message in json.loads(result.stdout)["error"]
+    assert len(result.stderr.splitlines()) == 1
+
+
+def test_a_misspelt_setting_is_named(shop):
+    configure(shop, "retension_days = 30")
+    assert "retension_days" in run_cli("check", shop.path).stderr
+
+
+@pytest.mark.parametrize(
+    ("code", "absent"),
+    [
+        ("import cartcast.cli", {"numpy", "polars", "rich", "torch"}),
+        (
+            "import cartcast_functions.adapters.aws, cartcast_functions.adapters.gcp",
+            {"boto3", "polars", "torch"},
+        ),
+    ],
+)
+def test_heavy_libraries_load_only_when_used(code, absent):
+    command = [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert not absent & set(loaded)

@@ -1,0 +1,156 @@
+import gzip
+import json
+from datetime import UTC, date, datetime, timedelta
+
+import polars as pl
+import pytest
+
+import cartcast
+from cartcast.operations.status import shop_status
+from cartcast.simulate.ga4_export import write_ga4_export
+from cartcast.simulate.visits import simulate_events
+from tests.connectors.matomo_stand_in import TOKEN, serving, to_visits
+from tests.support import configure, event, frame, run_cli
+
+APRIL = date(2026, 3, 30)
+
+
+def with_wrong_buyers(events):
+    """Each order is booked on a visit of one page, as a broken id mapping would do."""
+    session = ["visitor_id", "session_id"]
+    orders = events.filter(kind="purchase")
+    bounces = events.filter(pl.len().over(session) == 2, kind="page_view")
+    wrong = bounces.sample(orders.height, seed=0).with_columns(
+        kind=pl.lit("purchase"), time=pl.col("time") + timedelta(seconds=30)
+    )
+    return pl.concat([events.filter(pl.col("kind") != "purchase"), wrong])
+
+
+def test_retraining_goes_live_and_rollback_undoes_it(copied):
+    first = copied.scorer().info.version
+    summary = copied.train()
+    assert summary.promoted
+    assert copied.scorer().info.version == summary.version != first
+    assert copied.rollback().live == copied.scorer().info.version == first
+    with pytest.raises(cartcast.InputError, match="No version was live before"):
+        copied.rollback()
+    assert copied.rollback(to=summary.version).was == first
+
+
+def test_a_model_trained_on_corrupted_days_is_not_promoted(copied):
+    live = copied.scorer().info.version
+    corrupted = simulate_events(visitors=9000, days=14, first_day=APRIL, seed=1)
+    clean = simulate_events(visitors=2500, days=7, first_day=date(2026, 4, 13), seed=2)
+    copied.load(with_wrong_buyers(corrupted), clean)
+    summary = copied.train()
+    assert not summary.promoted
+    assert "neither has seen" in summary.verdict
+    assert copied.scorer().info.version == live
+    assert any("is not live" in problem for problem in copied.status().problems)
+
+
+def test_nor_is_one_whose_test_days_are_corrupted_too(copied):
+    copied.load(simulate_events(visitors=2500, days=14, first_day=APRIL, seed=1, pure_chance=True))
+    assert any("AUC fell" in problem for problem in copied.status().problems)
+    summary = copied.train()
+    assert not summary.promoted
+    assert "was usual" in summary.verdict
+
+
+def test_a_healthy_shop_has_no_problem(trained):
+    status = shop_status(trained, now=datetime(2026, 3, 31, tzinfo=UTC))
+    assert status.problems == []
+    assert status.auc.low < status.auc.value < status.auc.high
+    assert status.drift < 0.1
+
+
+def test_status_flags_gaps_outages_and_drift(copied):
+    april = simulate_events(visitors=4000, days=6, first_day=APRIL, seed=1)
+    day = pl.col("time").dt.date()
+    is_lost = (day == date(2026, 4, 1)) | (
+        (day == date(2026, 4, 3)) & (pl.col("kind") == "checkout")
+    )
+    copied.load(april.filter(~is_lost).with_columns(device=pl.lit("smart tv")))
+    problems = "\n".join(copied.status().problems)
+    for expected in ("days old", "no events on 2026-04-01", "checkout outage on 2026-04-03"):
+        assert expected in problems
+    assert "mix of device" in problems
+
+
+def test_status_shows_many_shops_and_its_exit_status_suits_cron(trained, tmp_path):
+    result = run_cli("status", trained.path, tmp_path / "missing")
+    assert result.returncode == 1
+    assert [line.split()[1] for line in result.stdout.splitlines()[1:3]] == ["PROBLEM", "FAILED"]
+
+
+def test_one_bad_token_does_not_stop_nineteen_shops(tmp_path, monkeypatch):
+    monkeypatch.setenv("MATOMO_TOKEN", TOKEN)
+    monkeypatch.setenv("BAD_TOKEN", "bad0" * 8)
+    yesterday = datetime.now(UTC).date() - timedelta(days=1)
+    visits = to_visits(simulate_events(visitors=10, days=1, first_day=yesterday))
+    shops = [cartcast.init(tmp_path / f"s{n}", timezone="UTC", currency="EUR") for n in range(20)]
+    with serving(visits) as matomo:
+        for shop in shops:
+            token = "BAD_TOKEN" if shop is shops[6] else "MATOMO_TOKEN"
+            configure(shop, f'{matomo.toml()}\ntoken_env = "{token}"')
+        result = run_cli("load", *(shop.path for shop in shops), "--json")
+    assert result.returncode == 1
+    assert result.stderr.strip().endswith(f"1 of 20 shops need attention: {shops[6].path}")
+    assert "token" in json.loads(result.stdout)["shops"][6]["error"]
+    assert "bad0" not in result.stdout + result.stderr
+    assert [shop.events().is_empty() for shop in shops] == [n == 6 for n in range(20)]
+
+
+def test_training_many_shops_names_each_failure(shop, tmp_path):
+    outcomes = cartcast.train([shop, tmp_path / "missing"])
+    assert [("no events" in o.error, "not a shop" in o.error) for o in outcomes.shops] == [
+        (True, False),
+        (False, True),
+    ]
+
+
+def files_holding(folder, text):
+    def content(file):
+        if file.suffix == ".parquet":
+            return file.read_bytes() + pl.read_parquet(file).write_ndjson().encode()
+        return gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
+
+    return [f.name for f in folder.rglob("*") if f.is_file() and text.encode() in content(f)]
+
+
+def test_an_erased_visitor_is_in_no_byte_and_stays_out(copied, simulated, tmp_path):
+    visitor = simulated.filter(visit_number=3)["visitor_id"].min()
+    theirs = simulated.filter(visitor_id=visitor)
+    for folder in (tmp_path / "export", copied.path / "export"):
+        write_ga4_export(theirs, folder)
+    copied.load(tmp_path / "export")
+    copied.score(copied.path / "audience.csv")
+    others = copied.events().filter(pl.col("visitor_id") != visitor)
+    assert files_holding(copied.path, visitor)
+
+    erasure = copied.erase(visitor)
+    assert (erasure.rows > theirs.height, erasure.still_in) == (True, [])
+    assert files_holding(copied.path, visitor) == []
+    assert copied.load(tmp_path / "export", theirs).rows_kept == 0
+    assert files_holding(copied.path, visitor) == []
+    assert copied.events().equals(others)
+
+
+def test_erase_names_a_file_that_it_cannot_edit(shop):
+    shop.load(frame(event(0, visitor_id="123.456"), event(0, visitor_id="123.4567")))
+    (shop.path / "notes.json.gz").write_bytes(gzip.compress(b'{"id": "123.456"}'))
+    (shop.path / "other.txt").write_text("123.4567")
+    assert shop.erase("123.456").still_in == [str(shop.path / "notes.json.gz")]
+    assert shop.events()["visitor_id"].to_list() == ["123.4567"]
+
+
+def test_days_past_the_retention_period_go_and_stay_out(shop):
+    now = datetime.now(UTC)
+    visits = frame(
+        *({**event(0, visitor_id=f"seen-{n}"), "time": now - timedelta(days=n)} for n in (5, 40))
+    )
+    shop.load(visits)
+    configure(shop, "retention_days = 30")
+    assert shop.load(visits).left_out == {"past the retention period": 1}
+    assert shop.events()["visitor_id"].to_list() == ["seen-5"]
+    assert files_holding(shop.path, "seen-40") == []
