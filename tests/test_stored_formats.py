@@ -11,11 +11,14 @@ from types import SimpleNamespace
 
 import polars as pl
 import pytest
+from deltalake import DeltaTable, write_deltalake
+from msgspec.structs import replace
 from polars.testing import assert_frame_equal
 
 import cartcast
 from cartcast.audiences.ledger import open_ledger
 from cartcast.deploy.history import embedded_history
+from cartcast_core.formats import EVENTS
 from cartcast_functions.history.keeper import Keeper
 from tests.support import NOON, REPO, event, frame
 
@@ -51,6 +54,51 @@ def test_history_and_ledger_open(stored):
     assert record.content.page == "/tea"
     with open_ledger(stored.shop.path, create=False) as ledger:
         assert ledger.bands("G-TEST", ["pushed", "other"]) == ["high", None]
+
+
+def as_format_1_stored(shop, *events):
+    """Rows that only the first release would have let in."""
+    table = DeltaTable(shop.store.uri)
+    rows = frame(*events).with_columns(connector=pl.lit("simulated"), day=pl.col("time").dt.date())
+    schema = pl.scan_delta(table).collect_schema()
+    rows = pl.concat([pl.DataFrame(schema=schema), rows], how="diagonal")
+    write_deltalake(table, rows.to_arrow(), mode="append")
+
+
+only_format_1 = pytest.mark.parametrize(
+    "stored", [REPO / "tests/stored/format-1.tar.xz"], indirect=True, ids=["format-1"]
+)
+
+
+@only_format_1
+def test_a_shop_that_holds_a_row_from_the_future_recovers(stored):
+    audience = stored.shop.audience()
+    as_format_1_stored(stored.shop, event(36 * 365 * 86_400))
+    assert stored.shop.audience().equals(audience)
+    assert "future" in [oddity.topic for oddity in stored.shop.check().oddities]
+    assert stored.shop.unload(since="2060-01-01", yes=True).rows == {"simulated": 1}
+
+
+@only_format_1
+def test_the_first_change_migrates_the_table_and_masks_its_addresses(stored):
+    shop = stored.shop
+    as_format_1_stored(shop, event(0, page="/unsubscribe/zoe@example.test"))
+    before = shop.events()
+    assert before.filter(visitor_id="v")["page"].to_list() == ["/unsubscribe/(email)"]
+    shop.load(frame(event(0, visitor_id="new")))
+    assert DeltaTable(shop.store.uri).metadata().description.endswith(f"format {EVENTS.version}")
+    assert shop.events().filter(pl.col("visitor_id") != "new").equals(before)
+    for file in shop.path.glob("events/connector=*/*/*.parquet"):
+        assert not pl.read_parquet(file)["page"].str.contains("@").any()
+
+
+@only_format_1
+def test_a_new_version_keeps_the_old_one_to_roll_back_to(stored):
+    (first,) = stored.shop.versions.live_history()
+    second = stored.shop.versions.read()
+    stored.shop.versions.save(replace(second, info=replace(second.info, version="second")))
+    stored.shop.versions.promote("second")
+    assert (stored.shop.rollback().live, stored.shop.versions.rejected()) == (first, ["second"])
 
 
 @pytest.mark.parametrize("pattern", ["shop.toml", "models/live.json", "models/*/model.json"])

@@ -1,12 +1,12 @@
 """What every connector makes: batches of rows in the event schema."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 import polars as pl
 
-from cartcast_core.pages import page_of
+from cartcast_core.pages import masked, page_of
 from cartcast_core.schema import FIELD_TABLE, PUSHED_EVENT
 
 UTC_TIME = pl.Datetime("us", "UTC")
@@ -14,10 +14,29 @@ UTC_TIME = pl.Datetime("us", "UTC")
 _DTYPES = {"time": UTC_TIME, "money": pl.Float64(), "count": pl.Int64()}
 EVENT_SCHEMA = pl.Schema({f.name: _DTYPES.get(f.type, pl.String()) for f in FIELD_TABLE})
 
+ROW_SCHEMA = pl.Schema(
+    {
+        **EVENT_SCHEMA,
+        # Where the row came from: the source's own id for the site or stream; the zone in which
+        # its time was read, if that had no offset; and whether a final copy of its day is to come.
+        "site": pl.String(),
+        "zone": pl.String(),
+        "provisional": pl.Boolean(),
+        # On the start of a Matomo visit, to tell whose browser it was after a login: Matomo's
+        # hash of the browser, which changes daily, and the time of the browser's first visit.
+        "fingerprint": pl.String(),
+        "first_visit_at": UTC_TIME,
+    }
+)
+# A stream of the shop's app, which is no second site.
+APP = "app-"
+
 # Where two routes to one analytics tool hold the same visitor's day, only the finer is read.
 COARSENESS = {"ga4": 0, "ua": 0, "ua_activity": 1, "ga4_api": 2, "ua_api": 2, "ua_totals": 3}
 
 _NO_VALUE = ["", "(not set)"]
+# Shops put mail addresses into these, by mistake or in a link.
+FREE_TEXT = ("page", "name", "source", "medium", "campaign", "event_category", "event_action")
 
 
 @dataclass(frozen=True)
@@ -34,7 +53,7 @@ class Batch:
 
     Attributes:
         connector: Lower-case letters, digits and `_`; with `day`, the partition of the store.
-        rows: The columns of EVENT_SCHEMA, and `day`, the source's own date for the row.
+        rows: The columns of ROW_SCHEMA, and `day`, the source's own date for the row.
         replaces: What a stored copy gives way to: the same `event`; the whole `session`, for
             sources that number sessions across visitors and keep changing them; or the whole
             `day`, when one load brings all of it.
@@ -66,7 +85,7 @@ def make_batch(
     SESSION_TIMEOUT after the last activity. Reading moves it to before the next session.
     """
     day = pl.col("day") if "day" in rows else pl.lit(None, pl.Date)
-    rows = rows.select(_column(rows, name) for name in EVENT_SCHEMA).with_columns(
+    rows = rows.select(_column(rows, name) for name in ROW_SCHEMA).with_columns(
         day=rows.select(pl.coalesce(day, pl.col("time").dt.date())).to_series()
     )
     counts = dict(left_out or {})
@@ -78,12 +97,23 @@ def make_batch(
         rows = rows.filter(pl.col("name").ne_missing(PUSHED_EVENT))
     urls = rows["page"].drop_nulls().unique()
     pages = pl.Series([page_of(url) for url in urls], dtype=pl.String)
-    rows = rows.with_columns(pl.col("page").replace(urls, pages))
+    rows = rows.with_columns(
+        pl.col("page").replace(urls, pages), pl.col("provisional").fill_null(False)
+    )
+    rows = without_addresses(rows, FREE_TEXT[1:])
     return Batch(connector, rows, replaces, {why: n for why, n in counts.items() if n}, notes)
 
 
+def without_addresses(rows: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
+    """Masks mail addresses. Where there is none, it gives back the frame itself."""
+    texts = pl.concat(rows[name].unique().alias("text") for name in columns)
+    suspects = texts.filter(texts.str.contains("[@%]")).unique()
+    changed = {text: safe for text in suspects if (safe := masked(text)) != text}
+    return rows.with_columns(pl.col(columns).replace(changed)) if changed else rows
+
+
 def _column(rows: pl.DataFrame, name: str) -> pl.Expr:
-    dtype = EVENT_SCHEMA[name]
+    dtype = ROW_SCHEMA[name]
     if name not in rows:
         return pl.lit(None, dtype).alias(name)
     column = pl.col(name).cast(dtype)

@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from cartcast_connectors import own_schema
-from cartcast_connectors.batch import Batch, Locale
+from cartcast_connectors.batch import EVENT_SCHEMA, Batch, Locale
+from cartcast_connectors.formats.delimited import column_key
 from cartcast_connectors.formats.saved_file import reading
 from cartcast_connectors.ga4 import files as ga4
 from cartcast_connectors.matomo import files as matomo
+from cartcast_connectors.own_results import header_of, is_result, no_rows
 from cartcast_connectors.ua import files as ua
 from cartcast_core.errors import InputError
 
@@ -29,7 +31,7 @@ def find_files(paths: Iterable[Path]) -> list[Path]:
 
 
 def _files_under(folder: Path) -> list[Path]:
-    files = (
+    return sorted(
         file
         for file in folder.rglob("*")
         if file.is_file()
@@ -37,8 +39,24 @@ def _files_under(folder: Path) -> list[Path]:
         and file.suffix.lower() not in _NOTES
         and file.stem.upper() != "README"
     )
-    # Later files win, and GA4's daily table is the better copy of an intraday one.
-    return sorted(files, key=lambda file: ("intraday" not in file.name, file))
+
+
+def holds_events(path: Path, *, is_loaded: bool) -> bool:
+    """Whether a file is an export or someone's event table, as far as its beginning shows.
+
+    A table with exactly our columns may be one that `events` wrote, and counts only once loaded.
+    """
+    try:
+        with reading(path) as file:
+            if is_result(file):
+                return False
+            is_page = path.suffix.lower() in (".html", ".htm")
+            if is_loaded or (not is_page and any(r.recognises(file) for r in _READERS[:-1])):
+                return True
+            names = {column_key(name) for name in header_of(file)}
+    except InputError:
+        return is_loaded
+    return {"visitorid", "time", "kind"} <= names != set(map(column_key, EVENT_SCHEMA))
 
 
 def read_file(path: Path, locale: Locale) -> Iterator[Batch]:
@@ -48,6 +66,9 @@ def read_file(path: Path, locale: Locale) -> Iterator[Batch]:
             return
         if file.head.startswith(("```", "//")):
             raise InputError("it starts with a code fence or a comment. Remove those lines.")
+        if is_result(file):
+            yield no_rows(f"Skipped {path.name}: it is one of cartcast's own results.")
+            return
         for reader in _READERS:
             if reader.recognises(file):
                 yield from reader.read(file, locale)

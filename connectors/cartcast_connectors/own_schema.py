@@ -7,9 +7,16 @@ import polars as pl
 from cartcast_connectors.batch import EVENT_SCHEMA, Batch, Locale, make_batch
 from cartcast_connectors.formats.delimited import column_key, read_table
 from cartcast_connectors.formats.saved_file import SavedFile
-from cartcast_connectors.formats.values import to_ids, to_numbers, to_times
+from cartcast_connectors.formats.values import (
+    to_ids,
+    to_numbers,
+    to_times,
+    to_visitor_ids,
+    zone_read,
+)
+from cartcast_connectors.own_results import has_result_columns
 from cartcast_core.errors import InputError
-from cartcast_core.schema import GA4_KINDS, KINDS
+from cartcast_core.schema import GA4_KINDS, KINDS, LIST_SEPARATOR, PURCHASE_INSTANT
 
 CONNECTOR = "events"
 PARQUET_ROWS_AT_ONCE = 500_000
@@ -39,6 +46,8 @@ def _unescaped(text: pl.Series) -> pl.Series:
 
 
 def to_batch(table: pl.DataFrame, locale: Locale) -> Batch:
+    if has_result_columns(table.columns):
+        raise InputError("it is one of cartcast's own results, and loading it would count twice.")
     found = {_NAMES[key]: old for old in table.columns if (key := column_key(old)) in _NAMES}
     if missing := [name for name in _REQUIRED if name not in found]:
         header = ", ".join(table.columns[:12])[:300]
@@ -64,7 +73,49 @@ def to_batch(table: pl.DataFrame, locale: Locale) -> Batch:
         f"Unknown kinds were stored as `other`: {', '.join(unknown[:10])[:300]}. "
         "A funnel rule in shop.toml can map them by name."
     )
-    return make_batch(CONNECTOR, rows, notes=(note,) if unknown else ())
+    whole = _with_whole_orders(rows).with_columns(
+        zone=zone_read(table[found["time"]], locale.timezone)
+    )
+    lines = {"further line of an order": rows.height - whole.height}
+    return make_batch(CONNECTOR, whole, left_out=lines, notes=(note,) if unknown else ())
+
+
+def _with_whole_orders(rows: pl.DataFrame) -> pl.DataFrame:
+    """A table may have a row for each line of an order. Those become one purchase."""
+    if not {"order_id", "value"} <= set(rows.columns):
+        return rows
+    details = [name for name in ("product_id", "category", "name") if name in rows]
+    order, time = ["visitor_id", "order_id"], pl.col("time")
+    lines = (
+        rows.filter(pl.col("order_id").is_not_null(), kind="purchase")
+        .filter(time <= time.min().over(order) + PURCHASE_INSTANT)
+        .sort("time", *details, "value")
+    )
+    distinct = lines.unique([*order, *details, "value"], keep="first", maintain_order=True)
+    distinct = distinct.filter(pl.len().over(order) > 1)
+    if "product_id" not in rows:
+        distinct = distinct.filter(pl.n_unique("value").over(order) > 1)
+    if distinct.is_empty():
+        return rows
+    value = pl.first("value") if _repeats_totals(distinct) else pl.sum("value").round(6)
+    lists = {"products": "product_id", "categories": "category"}
+    lists = {several: one for several, one in lists.items() if one in rows}
+    orders = distinct.group_by(order, maintain_order=True).agg(
+        pl.exclude("value", *lists, *lists.values()).first(),
+        value=pl.when(pl.count("value") > 0).then(value),
+        **{several: pl.col(one).str.join(LIST_SEPARATOR) for several, one in lists.items()},
+    )
+    others = rows.join(lines.join(orders, on=order, how="semi"), on="row", how="anti")
+    return pl.concat([others, orders], how="diagonal")
+
+
+def _repeats_totals(lines: pl.DataFrame) -> bool:
+    """Every order has one amount on all its lines, though a product's amount differs by order."""
+    if "product_id" not in lines:
+        return False
+    by_order = lines.group_by("visitor_id", "order_id").agg(pl.n_unique("value"))["value"]
+    by_product = lines.group_by("product_id").agg(pl.n_unique("value"))["value"]
+    return bool((by_order == 1).all() and (by_product > 1).any())
 
 
 def _typed(column: pl.Series, locale: Locale) -> pl.Series:
@@ -74,5 +125,7 @@ def _typed(column: pl.Series, locale: Locale) -> pl.Series:
         return to_times(column, locale.timezone)
     if EVENT_SCHEMA[column.name].is_numeric():
         return to_numbers(column).cast(EVENT_SCHEMA[column.name], strict=False)
+    if column.name == "visitor_id":
+        return to_visitor_ids(column)
     is_id = column.name.endswith("_id") or column.dtype.is_float()
     return to_ids(column) if is_id else column.cast(pl.String)

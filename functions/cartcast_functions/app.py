@@ -23,7 +23,9 @@ from cartcast_functions.messages import (
 from cartcast_functions.offers import check_outputs, choose_offer
 from cartcast_functions.settings import MODEL_FOLDER, SETTINGS_FILE, Settings
 
-MAX_EVENTS = 5000
+# As many as a tag may keep. With MAX_PAGE_TEXT, this bounds what one request can cost.
+MAX_EVENTS = 2000
+MAX_PAGE_TEXT = 100_000
 # All that a log line takes from a reply. It takes nothing from a request.
 _LOGGED = ("p_purchase", "band", "history")
 
@@ -119,6 +121,12 @@ class App:
             raise RefusalError(400, "`events` is empty. Send the visitor's events so far.")
         if len(sent.events) > MAX_EVENTS:
             raise RefusalError(413, f"`events` has over {MAX_EVENTS:,} entries. Send the latest.")
+        pages = "".join({event.page or "" for event in sent.events})
+        # An escape takes as long to read as several letters.
+        if len(pages) + 4 * pages.count("%") > MAX_PAGE_TEXT:
+            raise RefusalError(
+                413, "The pages are too long. Send paths, or only the latest events."
+            )
         timeline = in_order(sent.events)
         reply = self.scorer.reply(timeline)
         offers, experiment = self.settings.offers, self.settings.experiment

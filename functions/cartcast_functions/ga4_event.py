@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 import msgspec
 
 from cartcast_core.browsers import BROWSERS
-from cartcast_core.pages import page_of
+from cartcast_core.pages import masked, page_of
 from cartcast_core.referrers import HOST, channel_of
 from cartcast_core.schema import (
     BASKET_KINDS,
@@ -23,6 +23,7 @@ from cartcast_functions.history.records import Record
 
 # GA4 itself cuts parameters to this length.
 LONGEST_VALUE = 100
+MOST_ITEMS = 1000
 _NO_VALUE = (None, "", "(not set)")
 
 Scalar = Text | int | None
@@ -54,7 +55,7 @@ class Ga4Event(msgspec.Struct):
     transaction_id: Scalar = None
     value: Amount | Text | None = None
     currency: Text | None = None
-    items: list[Ga4Item] | None = None
+    items: Annotated[list[Ga4Item], msgspec.Meta(max_length=MOST_ITEMS)] | None = None
     event_id: Text | float | None = None
     page_id: Scalar = msgspec.field(default=None, name="x-ga-page_id")
     request_count: Scalar = msgspec.field(default=None, name="x-ga-request_count")
@@ -76,7 +77,7 @@ def to_record(sent: Ga4Event, now_ms: float, currency: str | None) -> Record:
     event = Event(
         time=time_ms,
         kind=kind,
-        name=_short(sent.event_name),
+        name=_short(masked(sent.event_name)),
         session_id=_short(sent.ga_session_id),
         visit_number=sent.ga_session_number,
         page=page_of(sent.page_location) if sent.page_location else None,
@@ -86,8 +87,8 @@ def to_record(sent: Ga4Event, now_ms: float, currency: str | None) -> Record:
         order_id=_short(sent.transaction_id) if kind == "purchase" else None,
         device=_device(agent),
         browser=next((name for name, sign in BROWSERS.items() if re.search(sign, agent)), None),
-        source=_short(source),
-        medium=_short(medium),
+        source=_short(source and masked(source)),
+        medium=_short(medium and masked(medium)),
     )
     timeless = msgspec.json.encode(msgspec.structs.replace(sent, time=None))
     is_numbered = sent.event_id not in _NO_VALUE or (

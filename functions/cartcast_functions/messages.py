@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-MAX_BODY_BYTES = 4 << 20
+MAX_BODY_BYTES = 1 << 20
 
 
 class Request(msgspec.Struct, frozen=True):

@@ -16,6 +16,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from cartcast_core.bundle import ModelInfo
+from cartcast_core.errors import InputError
 from cartcast_core.schema import BROWSING_KINDS, CART_KINDS, KINDS, OWN_RECORD, SESSION_TIMEOUT
 from cartcast_core.timeline import Entry
 
@@ -107,8 +108,11 @@ def check_offers(offers: Sequence[Offer]) -> None:
 
 def check_outputs(offers: Sequence[Offer], model: ModelInfo) -> None:
     for offer in offers:
-        if offer.reads_p_leave:
-            model.require("p_leave", f"the offer {offer.name}")
+        if offer.reads_p_leave and "p_leave" not in model.outputs:
+            raise InputError(
+                f"The model {model.model!r} gives no p_leave, which the offer {offer.name} needs. "
+                "Train one that does, such as the default."
+            )
 
 
 @dataclass(slots=True)

@@ -16,6 +16,7 @@ from cartcast.fleet import load as load
 from cartcast.fleet import status as status
 from cartcast.fleet import train as train
 from cartcast.ingest.loader import LoadSummary as LoadSummary
+from cartcast.ingest.unload import Unloaded as Unloaded
 from cartcast.insights.campaigns.learn import campaigns as campaigns
 from cartcast.insights.campaigns.results import CampaignReport as CampaignReport
 from cartcast.insights.rules import rules as rules

@@ -2,6 +2,7 @@
 
 import json
 import re
+import secrets
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -108,6 +109,8 @@ class Filters(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     bot_browsers: tuple[str, ...] = ("*bot", "*bot/*", "*spider*", "*crawler*")
     bot_sources: tuple[str, ...] = ()
     bot_events_per_session: int = 5000
+    bot_events_per_month: Annotated[int, msgspec.Meta(ge=1)] = 5000
+    bot_sessions_per_month: Annotated[int, msgspec.Meta(ge=1)] = 300
     staff_visitor_ids: tuple[str, ...] = ()
     staff_user_ids: tuple[str, ...] = ()
     staff_pages: tuple[str, ...] = ()
@@ -119,6 +122,8 @@ class ShopConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     currency: str
     format: int = SETTINGS.version
     origins: tuple[str, ...] = ()
+    salt: str | None = None
+    sites: tuple[Annotated[str, msgspec.Meta(pattern=r"^\w+(:.+)?$")], ...] = ()
     store: str | None = None
     source: dict[str, Any] | None = None
     default_funnel: bool = True
@@ -168,6 +173,8 @@ def read_config(file: Path) -> ShopConfig:
         )
     try:
         settings = SETTINGS.migrated(tomllib.loads(file.read_text("utf-8-sig")), "it")
+        if "salt" in settings and isinstance(table := settings.setdefault("experiment", {}), dict):
+            table.setdefault("salt", settings["salt"])
         return msgspec.convert(settings, ShopConfig)
     except ValueError as error:
         raise InputError(
@@ -187,6 +194,9 @@ currency = "{config.currency}"
 
 # The sites whose pages may read scores, such as "https://shop.example".
 origins = {json.dumps(config.origins)}
+
+# It decides who is held out of offers. Keep it secret, and unchanged while an experiment runs.
+salt = "{secrets.token_hex(16)}"
 
 # Where `cartcast load` pulls from when it is given no files. Secrets stay in the environment.
 # [source]

@@ -1,13 +1,16 @@
 """A shop's folder: its settings, store, model versions and lock."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cartcast.config import ShopConfig, first_config, read_config
 from cartcast.days import Day, day_start
+from cartcast.events.leases import Lease, is_leased
 from cartcast.output import write_bytes
 from cartcast.versions import Versions
 from cartcast_core.errors import CartcastError, InputError, NotEnoughDataError
@@ -20,6 +23,11 @@ if TYPE_CHECKING:
 LOCK_WAIT_S = 3600
 # The report of a shop whose folder holds this file says that its data is simulated.
 SIMULATED_MARKER = "SIMULATED.txt"
+# What cartcast keeps in a shop's folder. All else there is the user's.
+OWN_NAMES = re.compile(
+    r"shop\.toml|events|models|pulls|(erased|loaded|comparison)\.json|(pushed|history)\.sqlite.*"
+    r"|\.lock|\.readers"
+)
 
 
 class ShopFolder:
@@ -58,13 +66,19 @@ class ShopFolder:
         from cartcast.events.shards import cut_at, cut_into_shards
 
         end = self.start_of(until)
-        shards = cut_into_shards(self.store, self.config)
+        store, lease = self.store, Lease(self.path)
+        shards = store.latest(partial(cut_into_shards, store, self.config, lease), store.files())
         if not (shards[0].files or or_empty):
             raise NotEnoughDataError(f"{self.path} has no events yet. Run `cartcast load` first.")
         return cut_at(shards, end)
 
     def start_of(self, day: Day | None) -> datetime | None:
         return None if day is None else day_start(day, self.config.timezone)
+
+    def tidy(self) -> None:
+        """Delete the store's replaced files, unless a command is reading. Hold the lock."""
+        if not is_leased(self.path):
+            self.store.vacuum()
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -1,8 +1,11 @@
 """How results are shown, and written to files: whole or not at all, with text kept as text."""
 
+import os
+import re
 import reprlib
+import shutil
 from collections.abc import Container, Iterable, Iterator, Sequence, Sized
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from textwrap import shorten
 from typing import TYPE_CHECKING
@@ -10,11 +13,15 @@ from uuid import uuid4
 
 import msgspec
 
-from cartcast_core.errors import InputError
+from cartcast_core.errors import CartcastError, InputError
 from cartcast_core.schema import LIST_SEPARATOR
 
 if TYPE_CHECKING:
     import polars as pl
+
+
+DRAFT = ".draft"
+_FULL = "no space left on device|disk quota exceeded|file too large|disk is full"
 
 
 class Result(msgspec.Struct, frozen=True):
@@ -58,26 +65,40 @@ def replacing(path: Path) -> Iterator[Path]:
     """A draft file that takes the place of `path` once the block ends without an error."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file to write.")
+    path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{uuid4().hex[:8]}")
+    draft = path.with_name(f".{path.name}.{uuid4().hex[:8]}{DRAFT}")
     try:
-        yield draft
-        draft.replace(path)
+        with writing(path):
+            if path.exists():
+                # Before any content, since only some may be allowed to read it.
+                draft.touch(0o600)
+            yield draft
+            if path.exists():
+                shutil.copymode(path, draft)
+                with suppress(AttributeError, PermissionError):
+                    os.chown(draft, path.stat().st_uid, path.stat().st_gid)
+            draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(place: object) -> Iterator[None]:
+    """Each library reports a full disk in its own way. This makes one message of them."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, CartcastError) or not (full := re.search(_FULL, str(error), re.I)):
+            raise
+        raise CartcastError(
+            f"Cannot write {place}: {full[0].lower()}. Make room, and run again."
+        ) from None
 
 
 def write_bytes(path: Path, content: bytes) -> None:
     with replacing(path) as draft:
         draft.write_bytes(content)
-
-
-def table_or_file(
-    parts: "Iterable[pl.DataFrame]", out: str | Path | None
-) -> "pl.DataFrame | Written":
-    import polars as pl
-
-    return pl.concat(parts) if out is None else write_table(parts, out)
 
 
 def write_table(parts: "Iterable[pl.DataFrame]", out: str | Path) -> Written:

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
 import cartcast
 from cartcast.days import Day
 from cartcast.folder import ShopFolder, create_folder
-from cartcast.output import table_or_file
+from cartcast.ingest.outputs import table_or_file
 from cartcast_functions.logs import Log, no_log
 
 ModelName = Literal["default", "lstm", "paper"]
@@ -69,12 +69,50 @@ class Shop(ShopFolder):
 
         return load(self, inputs, source, since, until, again, visitor, dask, announce)
 
+    def unload(
+        self,
+        *,
+        since: Day | None = None,
+        until: Day | None = None,
+        connector: str | None = None,
+        yes: bool = False,
+    ) -> cartcast.Unloaded:
+        """Take days, or all that one connector brought, out of the store again.
+
+        Args:
+            since: Only from this day on.
+            until: Only days before this one.
+            connector: Only its rows, such as `ga4`, `matomo` or `events`.
+            yes: Remove them. Without it, only say what would go.
+        """
+        from cartcast.ingest.unload import unload
+
+        return unload(self, since, until, connector, yes)
+
     def check(self, url: str | None = None) -> cartcast.Checkup:
         """Test the source and any function at `url`, look over the events, and say what to do."""
         from cartcast.operations.check import check
 
         return check(self, url)
 
+    @overload
+    def events(
+        self,
+        out: None = None,
+        *,
+        since: Day | None = ...,
+        until: Day | None = ...,
+        visitor_id: str | None = ...,
+    ) -> cartcast.DataFrame: ...
+    @overload
+    def events(
+        self,
+        out: str | Path,
+        *,
+        since: Day | None = ...,
+        until: Day | None = ...,
+        visitor_id: str | None = ...,
+    ) -> cartcast.Written: ...
     def events(
         self,
         out: Out = None,
@@ -86,8 +124,10 @@ class Shop(ShopFolder):
         """The event table by visitor and time: from the day `since`, and before the day `until`."""
         from cartcast.events.shards import read_events
 
-        shards = self.shards(until, or_empty=True)
-        return table_or_file(read_events(shards, self.start_of(since), visitor_id), out)
+        start = self.start_of(since)
+        return table_or_file(
+            self, lambda: read_events(self.shards(until, or_empty=True), start, visitor_id), out
+        )
 
     def examples(self, *, until: Day | None = None) -> cartcast.DataFrame:
         """Each event that a model would read, with its `feature_` and `label_` columns.
@@ -127,6 +167,26 @@ class Shop(ShopFolder):
         with self.locked():
             return self.versions.roll_back(to)
 
+    @overload
+    def score(
+        self,
+        out: None = None,
+        *,
+        every_event: bool = ...,
+        since: Day | None = ...,
+        version: str | None = ...,
+        dask: str | None = ...,
+    ) -> cartcast.DataFrame: ...
+    @overload
+    def score(
+        self,
+        out: str | Path,
+        *,
+        every_event: bool = ...,
+        since: Day | None = ...,
+        version: str | None = ...,
+        dask: str | None = ...,
+    ) -> cartcast.Written: ...
     def score(
         self,
         out: Out = None,
@@ -145,7 +205,7 @@ class Shop(ShopFolder):
         """
         from cartcast.operations.score import score
 
-        return table_or_file(score(self, every_event, since, version, dask), out)
+        return table_or_file(self, lambda: score(self, every_event, since, version, dask), out)
 
     def scorer(self, version: str | None = None) -> cartcast.Scorer:
         """The live model, or another version: `scorer().score(events)` gives the HTTP reply."""
@@ -200,7 +260,7 @@ class Shop(ShopFolder):
         *,
         since: Day | None = None,
         models: str | Sequence[ModelName | str | cartcast.Model] | None = None,
-        margin: float = 0.3,
+        margin: float | None = None,
         uplift: float = 0.1,
     ) -> cartcast.Report:
         """Write the evidence as one HTML page, by default `report.html` in the shop's folder.
@@ -209,13 +269,21 @@ class Shop(ShopFolder):
         since, and neither `since` nor `models` is given. Otherwise it runs `compare` with them.
 
         Args:
-            margin: The share of an order's value that is profit, for the profit curve.
+            margin: The share of an order that is profit. By default the experiment's, or else 0.3.
             uplift: The share by which a contact is assumed to raise a visitor's chance of buying.
         """
         from cartcast.report.page import write_report
 
         return write_report(self, out, since, models, margin, uplift)
 
+    @overload
+    def carts(
+        self, out: None = None, *, max_age_days: float | None = ..., until: Day | None = ...
+    ) -> cartcast.DataFrame: ...
+    @overload
+    def carts(
+        self, out: str | Path, *, max_age_days: float | None = ..., until: Day | None = ...
+    ) -> cartcast.Written: ...
     def carts(
         self, out: Out = None, *, max_age_days: float | None = None, until: Day | None = None
     ) -> cartcast.DataFrame | cartcast.Written:
@@ -227,7 +295,7 @@ class Shop(ShopFolder):
         """
         from cartcast.insights.carts import list_carts
 
-        return table_or_file([list_carts(self, max_age_days, until)], out)
+        return table_or_file(self, lambda: [list_carts(self, max_age_days, until)], out)
 
     def rules(
         self,
@@ -292,6 +360,7 @@ class Shop(ShopFolder):
         *,
         version: str | None = None,
         terraform: bool = False,
+        force: bool = False,
     ) -> cartcast.Package:
         """Write the function's zip, and its Terraform variables beside it.
 
@@ -299,10 +368,13 @@ class Shop(ShopFolder):
 
         Args:
             terraform: Also write there the module, and a main.tf if there is none.
+            force: Package even a model that is no better than guessing.
         """
         from cartcast.deploy.package import package
 
-        return package(self, cloud, Path(out).expanduser(), version=version, terraform=terraform)
+        return package(
+            self, cloud, Path(out).expanduser(), version=version, terraform=terraform, force=force
+        )
 
     def tag(
         self,
@@ -363,11 +435,18 @@ class Shop(ShopFolder):
 
         return shop_status(self)
 
-    def erase(self, visitor_id: str) -> cartcast.Erasure:
-        """Remove a visitor from the store and the live history, and keep them out of new loads."""
+    def erase(
+        self, visitor_id: str, *, id_type: Literal["visitor", "user"] | None = None
+    ) -> cartcast.Erasure:
+        """Remove a person from all that the shop keeps, and keep them out of new loads.
+
+        Args:
+            visitor_id: A visitor id or a user id. The person's other visitor ids go too.
+            id_type: Which of the two it is, if the shop has it as both, for different people.
+        """
         from cartcast.operations.erase import erase
 
-        return erase(self, str(visitor_id))
+        return erase(self, str(visitor_id), id_type)
 
 
 init = Shop.init

@@ -7,17 +7,21 @@ from pathlib import Path
 
 import msgspec
 
-from cartcast.output import Result, write_bytes
+from cartcast.output import Result, write_bytes, writing
 from cartcast_core.bundle import Bundle, ModelInfo, read_bundle
 from cartcast_core.errors import InputError, NotEnoughDataError
 from cartcast_core.formats import LIVE
 
 
 class _Live(msgspec.Struct):
-    """The versions that went live, oldest first. The last is live now."""
+    """The versions that went live, oldest first. The last is live now.
+
+    `rejected` are those that were rolled back, which training must not bring back.
+    """
 
     format: int
     versions: list[str]
+    rejected: list[str]
 
 
 class Rollback(Result, frozen=True):
@@ -41,14 +45,23 @@ class Versions:
         return sorted(path.name for path in self.folder.glob("[!.]*") if path.is_dir())
 
     def live_history(self) -> list[str]:
+        return self._live().versions
+
+    def rejected(self) -> list[str]:
+        return self._live().rejected
+
+    def _live(self) -> _Live:
         file = self.folder / "live.json"
-        return LIVE.read(file, _Live).versions if file.exists() else []
+        return LIVE.read(file, _Live) if file.exists() else _Live(LIVE.version, [], [])
 
     def live(self) -> ModelInfo | None:
         return self.read().info if self.live_history() else None
 
     def set_live_history(self, versions: list[str]) -> None:
-        write_bytes(self.folder / "live.json", msgspec.json.encode(_Live(LIVE.version, versions)))
+        """A version that leaves the history is rejected, until it is put back."""
+        rejected = sorted({*self.rejected(), *self.live_history()} - set(versions))
+        live = _Live(LIVE.version, versions, rejected)
+        write_bytes(self.folder / "live.json", msgspec.json.encode(live))
 
     def read(self, version: str | None = None) -> Bundle:
         """The named version, or the live one."""
@@ -67,7 +80,10 @@ class Versions:
         if bundle.info.version in self.names():
             return
         self.folder.mkdir(exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".draft-", dir=self.folder) as scratch:
+        with (
+            writing(self.folder),
+            tempfile.TemporaryDirectory(prefix=".draft-", dir=self.folder) as scratch,
+        ):
             draft = Path(scratch, "version")
             draft.mkdir()
             for name, content in bundle.files().items():

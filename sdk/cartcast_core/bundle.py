@@ -6,7 +6,6 @@ from typing import Any
 
 import msgspec
 
-from cartcast_core.errors import InputError
 from cartcast_core.formats import MODEL
 from cartcast_core.funnel import Rule
 
@@ -30,6 +29,8 @@ class ModelInfo(msgspec.Struct, frozen=True, kw_only=True):
         stages: The step that each bit of the input `stages` stands for.
         inputs, outputs: The columns of `events`, and of what the graph gives.
         tree_inputs: The features that the graph's trees read, if it has trees.
+        history: It reads the visitor's earlier sessions and their number. If not, each alone.
+        guesses: On the validation days it did no better than guessing.
         prior: The outputs for a visitor with no event that the model reads.
         high_from, medium_from: The least `p_purchase` of each band.
         settings: What was chosen on the validation days.
@@ -51,6 +52,8 @@ class ModelInfo(msgspec.Struct, frozen=True, kw_only=True):
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     tree_inputs: tuple[str, ...]
+    history: bool
+    guesses: bool = False
     vocabularies: dict[str, list[str]]
     rules: tuple[Rule, ...]
     prior: tuple[float, ...]
@@ -61,13 +64,6 @@ class ModelInfo(msgspec.Struct, frozen=True, kw_only=True):
 
     def __repr__(self) -> str:
         return f"ModelInfo(version={self.version!r}, model={self.model!r}, ...)"
-
-    def require(self, output: str, purpose: str) -> None:
-        if output not in self.outputs:
-            raise InputError(
-                f"The model {self.model!r} gives no {output}, which {purpose} needs. Train one "
-                "that does, such as the default."
-            )
 
 
 class Bundle(msgspec.Struct, frozen=True):

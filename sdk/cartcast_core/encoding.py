@@ -55,12 +55,14 @@ class Encoder:
         kind_ids: Mapping[str, int] = RANK,
         stages: Sequence[str] = STAGES,
         inputs: Sequence[str] = COLUMNS,
+        *,
+        history: bool = True,
     ) -> None:
         if unknown := [name for name in inputs if name not in COLUMN]:
             raise InputError(f"The model reads {unknown[0]}, from a newer cartcast. Upgrade it.")
         self._places = np.array([COLUMN[name] for name in inputs])
         self._kind_ids = np.array([kind_ids.get(kind, -1) for kind in KINDS])
-        self._stages = stages
+        self._stages, self._history = stages, history
         self._ids = {
             name: {term: number for number, term in enumerate(known, FIRST_ID)}
             for name, known in vocabularies.items()
@@ -74,11 +76,14 @@ class Encoder:
             return (sum(1 << bit for bit, step in enumerate(self._stages) if step in reached),)
         if not text or text == "(not set)" or field not in self._ids:
             return (MISSING,) * len(TEXT_COLUMNS[field])
-        found = terms(field, text)
-        ids = tuple(self._ids.get(name, {}).get(term, UNKNOWN) for name, term in found.items())
         if field != "page":
-            return ids
-        return (crc32(found["page"].encode()) + 1, found["page"].rstrip("/").count("/"), *ids)
+            return (self._ids[field].get(terms(field, text)[field], UNKNOWN),)
+        page, section = terms(field, text).values()
+        ids = (
+            self._ids["page"].get(page, UNKNOWN),
+            self._ids.get("section", {}).get(section, UNKNOWN),
+        )
+        return (crc32(page.encode()) + 1, page.rstrip("/").count("/"), *ids)
 
     def rows(self, leading: NDArray[np.int64], numbers: NDArray[Any]) -> NDArray[np.int64]:
         """The graph's input.
@@ -92,4 +97,7 @@ class Encoder:
         whole = np.fmin(np.fmax(numbers * _SCALES, 0), _LARGEST_NUMBER).round() * counts
         rows = np.concatenate([leading, whole.astype(np.int64)], axis=1)
         rows[:, COLUMN["kind"]] = self._kind_ids[kind]
+        if not self._history:
+            rows[:, COLUMN["new_visitor"]] = rows[:, COLUMN["new_session"]]
+            rows[:, COLUMN["visit_number"]] = 0
         return rows.take(self._places, axis=1)

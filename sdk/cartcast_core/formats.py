@@ -29,13 +29,17 @@ def _with_layout(model: Document) -> Document:
         "inputs": _INPUTS_1.split(),
         "outputs": _OUTPUTS_1.split(),
         "tree_inputs": [*tallies, *_OTHER_TREE_INPUTS_1.split()] if has_trees else [],
+        "history": True,
+        "guesses": model.get("validation", {}).get("auc", 1) <= 0.5,
     }
 
 
 MODEL = Format("Train again.", (_with_layout,))
-LIVE = Format("Delete it and train again.")
+LIVE = Format("Delete it and train again.", (lambda live: live | {"rejected": []},))
 SETTINGS = Format("Correct it and run again.")
-EVENTS = Format("Upgrade cartcast, or point `store` in shop.toml elsewhere.")
+# The table is no document: `Store.migrate` takes its steps, and this only counts them.
+EVENTS = Format("Upgrade cartcast, or point `store` in shop.toml elsewhere.", (dict,))
+LOADED = Format("Delete it: it only keeps loaded files from being overwritten.")
 PULLS = Format("Delete it to pull every day again.")
 ERASED = Format("Restore it from a backup.")
 LEDGER = Format("Restore it from a backup, or delete it and let the next push send every band.")

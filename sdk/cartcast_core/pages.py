@@ -7,17 +7,34 @@ from urllib.parse import unquote
 ROUTING_KEYS = ("cl", "controller", "main_page", "page_id", "post_type", "route")
 LONGEST_PAGE = 1000
 
-_PARTS = re.compile(r"(?:[a-zA-Z][\w+.-]*://[^/?#]*)?([^?#]*)(?:\?([^#]*))?")
+# These read alike in Python, polars and JavaScript, in any letter case.
+# A mail address, after the mark that sets it off. Its @ may be escaped, also twice.
+EMAIL = r"(^|[/?&=#:;,\s])[^/?&=#:;,\s@]+?(?:@|%(?:25)?40)[^/?&=#:;,\s@%]+\.[a-z]{2,}"
+MASK = "(email)"
+# The path, the query, and a single-page shop's route, such as #/cart or #!/cart.
+URL_PARTS = r"^(?:[a-z][\w+.-]*://[^/?#]*)?([^?#]*)(?:\?([^#]*))?(?:#!?(/[^?&=#]*)(?:[?#]|$))?"
+# After a page like this, PrestaShop's fragment names a variant of the product and is no route.
+PRODUCT_FILE = r"-[^/-]*\.html$"
+
+_PARTS, _EMAIL = re.compile(URL_PARTS, re.I), re.compile(EMAIL, re.I)
+_ROUTING = re.compile(f"&((?:{'|'.join(ROUTING_KEYS)})(?:=[^&]*)?)(?![^&])")
 # Browsers escape spaces and accents, and Matomo does not. Other escapes carry meaning and stay.
-_ESCAPED_LETTERS = re.compile(r"(?:%[89a-fA-F][0-9a-fA-F]|%20)+")
+_OTHER_ESCAPES = re.compile(r"%(?![89a-fA-F][0-9a-fA-F]|20)")
 
 
 def page_of(url: str) -> str:
     """The page of a URL or path. The page of a page is itself."""
-    path, query = _PARTS.findall(url)[0]
+    path, query, route = _PARTS.findall(url)[0]
+    if route and not re.search(PRODUCT_FILE, path):
+        path = path.removesuffix("/") + route
     page: str = path or "/"
-    if routing := sorted(pair for pair in query.split("&") if pair.split("=")[0] in ROUTING_KEYS):
+    if query and (routing := sorted(_ROUTING.findall("&" + query))):
         page += "?" + "&".join(routing).replace("%2F", "/")
     if "%" in page:
-        page = _ESCAPED_LETTERS.sub(lambda escaped: unquote(escaped[0]), page)
-    return page[:LONGEST_PAGE]
+        page = unquote(_OTHER_ESCAPES.sub("%25", page))
+    return masked(page)[:LONGEST_PAGE]
+
+
+def masked(text: str) -> str:
+    """Without mail addresses."""
+    return _EMAIL.sub(rf"\1{MASK}", text) if "@" in text or "%" in text else text

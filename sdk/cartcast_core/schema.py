@@ -120,6 +120,11 @@ FIELDS = {field.name: field for field in FIELD_TABLE}
 TIE_BREAKERS = tuple(name for _, name in sorted((f.tie, f.name) for f in FIELD_TABLE if f.tie))
 SESSION = ["visitor_id", "session_id"]
 LIST_SEPARATOR = "|"
+# What a script or a template sends, in any letter case, where it has no order id or user id.
+PLACEHOLDER = (
+    r"^(?:undefined|null|nil|none|nan|n/?a|false|unknown|guest|anonymous|not set|\(not set\)"
+    r"|\[object object\]|\{\{.*\}\}|0+|-1|[\s-]*)$"
+)
 
 # What cartcast itself records in a shop's analytics has names that start with this.
 OWN_RECORD = "cartcast_"

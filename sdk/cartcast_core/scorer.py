@@ -1,7 +1,7 @@
 """Scores events with one model version, on onnxruntime."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
 from operator import attrgetter
 from typing import Any
@@ -18,7 +18,8 @@ from cartcast_core.schema import RANK, Event
 from cartcast_core.timeline import Entry, in_order
 
 _END, _PURCHASE = RANK["session_end"], RANK["purchase"]
-_texts_of, _numbers_of = attrgetter(*TEXT_COLUMNS), attrgetter(*NUMBERS)
+_WORDS = list(TEXT_COLUMNS)[1:]
+_words_of, _numbers_of = attrgetter(*_WORDS), attrgetter(*NUMBERS)
 _PATHS = {path: f"p_path_{path}" for path in PATHS}
 
 
@@ -27,9 +28,12 @@ class Scorer:
 
     def __init__(self, bundle: Bundle) -> None:
         self.info = info = bundle.info
-        self.encoder = Encoder(info.vocabularies, info.kind_ids, info.stages, info.inputs)
+        self.encoder = Encoder(
+            info.vocabularies, info.kind_ids, info.stages, info.inputs, history=info.history
+        )
         self._ranks = {RANK.get(kind) for kind in info.kinds}
-        self._text_ids = lru_cache(maxsize=256)(self._encode_texts)
+        self._page_ids = lru_cache(maxsize=256)(partial(self.encoder.encode, "page"))
+        self._word_ids = lru_cache(maxsize=256)(self._encode_words)
         self._session = open_graph(bundle.graph)
 
     def __repr__(self) -> str:
@@ -81,15 +85,16 @@ class Scorer:
         previous = None
         for time, rank, session, event in entries:
             cells += (time, previous is None, session != previous, rank)
-            cells += self._text_ids(_texts_of(event))
+            cells += self._page_ids(event.page)
+            cells += self._word_ids(_words_of(event))
             numbers += _numbers_of(event)
             previous = session
         shape = (len(entries), -1)
         leading = np.fromiter(cells, np.int64, len(cells)).reshape(shape)
         return self.encoder.rows(leading, np.array([n or 0 for n in numbers], float).reshape(shape))
 
-    def _encode_texts(self, texts: Sequence[str | None]) -> tuple[int, ...]:
-        return tuple(chain.from_iterable(map(self.encoder.encode, TEXT_COLUMNS, texts)))
+    def _encode_words(self, texts: Sequence[str | None]) -> tuple[int, ...]:
+        return tuple(chain.from_iterable(map(self.encoder.encode, _WORDS, texts)))
 
     def _band(self, p_purchase: float) -> str:
         if p_purchase >= self.info.high_from:

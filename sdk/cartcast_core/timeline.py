@@ -2,8 +2,13 @@
 
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
+from operator import attrgetter
 
-from cartcast_core.schema import RANK, SESSION_TIMEOUT, TIE_BREAKERS, Event
+from msgspec.msgpack import encode
+from msgspec.structs import replace
+
+from cartcast_core.orders import as_orders, order_value, with_orders_at_home
+from cartcast_core.schema import KINDS, RANK, SESSION_TIMEOUT, TIE_BREAKERS, Event
 
 # Time in microseconds, the kind's rank, the session, and the event.
 Entry = tuple[int, int, str, Event]
@@ -11,6 +16,7 @@ Entry = tuple[int, int, str, Event]
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _TIMEOUT = SESSION_TIMEOUT // _MICROSECOND
+_ties_of = attrgetter(*TIE_BREAKERS[1:])
 _OTHER, _PURCHASE = RANK["other"], RANK["purchase"]
 
 
@@ -26,8 +32,24 @@ def in_order(events: Iterable[Event]) -> list[Entry]:
     )
     if not all(entry[2] for entry in entries):
         entries = _sorted(_with_sessions(entries))
-    orders: set[str] = set()
-    return [e for e in entries if e[1] != _PURCHASE or _is_new(_text(e[3].order_id), orders)]
+    return _with_whole_orders(entries) if any(e[1] == _PURCHASE for e in entries) else entries
+
+
+def _with_whole_orders(entries: list[Entry]) -> list[Entry]:
+    homes = with_orders_at_home(
+        [(time, KINDS[rank], session) for time, rank, session, _ in entries]
+    )
+    entries = [(e[0], e[1], home, e[3]) for e, home in zip(entries, homes, strict=True)]
+    rows = [row for row, entry in enumerate(entries) if entry[1] == _PURCHASE]
+    purchases = [(entries[row][0], *entries[row][2:]) for row in rows]
+    repeats = set(rows)
+    for first, *lines in as_orders(purchases):
+        repeats.remove(row := rows[first])
+        if lines:
+            value = order_value([purchases[line][2] for line in (first, *lines)])
+            whole = replace(entries[row][3], value=value, product_id=None, category=None)
+            entries[row] = (*entries[row][:3], whole)
+    return [entry for row, entry in enumerate(entries) if row not in repeats]
 
 
 def _sorted(entries: list[Entry]) -> list[Entry]:
@@ -42,10 +64,12 @@ def _sorted(entries: list[Entry]) -> list[Entry]:
 
 def _untied(tied: list[Entry]) -> list[Entry]:
     """Of copies that differ in a detail, the same one stays whichever came first."""
-    distinct = {
-        tuple(_text(getattr(entry[3], field)) for field in TIE_BREAKERS[1:]): entry
-        for entry in sorted(tied, key=repr)
-    }
+    distinct: dict[tuple[str, ...], Entry] = {}
+    for entry in tied:
+        key = tuple(["" if v is None or v == "(not set)" else str(v) for v in _ties_of(entry[3])])
+        twin = distinct.setdefault(key, entry)
+        if twin is not entry and twin != entry and encode(entry[3]) > encode(twin[3]):
+            distinct[key] = entry
     return [distinct[key] for key in sorted(distinct)]
 
 
@@ -58,12 +82,6 @@ def _with_sessions(entries: list[Entry]) -> list[Entry]:
             session = filled[-1][2] if continues else str(time // 1_000_000)
         filled.append((time, rank, session, event))
     return filled
-
-
-def _is_new(order: str, seen: set[str]) -> bool:
-    is_new = not order or order not in seen
-    seen.add(order)
-    return is_new
 
 
 def _text(value: str | int | None) -> str:

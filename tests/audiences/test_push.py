@@ -15,7 +15,7 @@ import polars as pl
 import pytest
 
 from cartcast import InputError, SourceError
-from cartcast.audiences.ledger import FILE, forget_visitor
+from cartcast.audiences.ledger import FILE, forget_visitors
 from cartcast.audiences.push import AT_ONCE
 from cartcast.simulate.ga4_export import write_ga4_export
 from cartcast_connectors.batch import EVENT_SCHEMA
@@ -188,7 +188,7 @@ def test_the_pushed_event_does_not_come_back_as_a_visit(pushing, ga4, tmp_path):
 
 
 def test_a_forgotten_visitor_leaves_no_trace(pushing, ga4):
-    assert not forget_visitor(pushing.path, "1.2")
+    forget_visitors(pushing.path, ["1.2"])
     assert not (pushing.path / FILE).exists()
     pushing.push()
 
@@ -197,7 +197,7 @@ def test_a_forgotten_visitor_leaves_no_trace(pushing, ga4):
             return {row[0] for row in database.execute("SELECT visitor FROM sent")}
 
     before = hashes()
-    assert forget_visitor(pushing.path, ga4.received[0]["client_id"])
+    forget_visitors(pushing.path, [ga4.received[0]["client_id"]])
     (gone,) = before - hashes()
     assert gone not in (pushing.path / FILE).read_bytes()
 

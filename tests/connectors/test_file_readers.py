@@ -24,7 +24,7 @@ def read(path, content=None):
     if content is not None:
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
     batches = read_file(path, Locale("UTC", "EUR"))
-    return pl.concat(batch.rows for batch in batches).sort(pl.all())
+    return pl.concat(batch.rows for batch in batches).drop("zone").sort(pl.all())
 
 
 def as_bigquery_writes(value):

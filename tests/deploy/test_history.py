@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 import pytest
 
-from cartcast.deploy.history import embedded_history, forget_visitor
+from cartcast.deploy.history import embedded_history, forget_visitors
 from cartcast_core.errors import CartcastError, InputError
 from cartcast_functions.settings import digest
 from tests.functions.serving import (
@@ -73,14 +73,14 @@ def test_forgetting_leaves_no_byte_even_while_serving(copied):
 
     traces = [digest(VISITOR).encode(), b"/a-page-of-their-own"]
     assert all(trace in content() for trace in traces)
-    assert "history.sqlite" in forget_visitor(copied, VISITOR)
+    assert "history.sqlite" in forget_visitors(copied, [VISITOR])
     assert not any(trace in content() for trace in traces)
     assert len(stored(embedded_history(copied), "other 0")) == 26
     assert send(app, ga4(300))["history"] == "ok"
 
 
 def test_forgetting_creates_no_store(shop):
-    assert "no server-side history" in forget_visitor(shop, VISITOR)
+    assert "no server-side history" in forget_visitors(shop, [VISITOR])
     assert not list(shop.path.glob("history*"))
 
 
@@ -91,14 +91,14 @@ def test_the_deployed_store_is_filled_and_erased_from(copied, monkeypatch):
         assert "DynamoDB" in str(copied.fill_history())
         send(keyed_app(copied.scorer(), history), ga4(0, client_id="stays"))
         assert len(stored(history)) == 3
-        assert "cartcast-tea" in forget_visitor(copied, VISITOR)
+        assert "cartcast-tea" in forget_visitors(copied, [VISITOR])
         assert (len(stored(history)), len(stored(history, "stays"))) == (0, 1)
 
 
 def test_forgetting_fails_loudly_if_the_deployed_store_does(shop, monkeypatch):
     configure(shop, DEPLOYED.replace("tea", "missing"))
     with moto_dynamodb(monkeypatch), pytest.raises(CartcastError, match="cartcast-missing"):
-        forget_visitor(shop, VISITOR)
+        forget_visitors(shop, [VISITOR])
 
 
 def test_offers_may_not_look_back_further_than_history(copied):

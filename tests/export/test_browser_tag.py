@@ -49,7 +49,21 @@ def joined(*pieces):
 
 
 PATHS = joined(
-    "/", "/a", "/CART", "/checkout", "/thanks", "%C3%BC", "%20", "%2F", "ü", "/zahlung ("
+    "/",
+    "/a",
+    "/CART",
+    "/checkout",
+    "/thanks",
+    "%C3%BC",
+    "%20",
+    "%2F",
+    "ü",
+    "/zahlung (",
+    "zoe@a.example",
+    "%40b.de",
+    "#/",
+    "#!/",
+    "-7.html",
 )
 QUERIES = joined("?", "&", "=", "#", "mail=x", "checkout%2Fcart", *(f"&{k}=" for k in ROUTING_KEYS))
 

@@ -166,3 +166,10 @@ def test_starting_imports_no_store_client_or_web_framework():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "onnxruntime" in loaded
     assert not {"boto3", "grpc", "sqlite3", "werkzeug", "torch", "polars", "cartcast"} & {*loaded}
+
+
+@pytest.mark.parametrize(("pages", "marks"), [(510, 8000), (100, 8000), (60, 1000)])
+def test_a_request_that_would_cost_much_is_refused(app, pages, marks):
+    filler = "&" if marks > 1000 else "%"
+    events = [VISIT[1] | {"page": f"/{n}?{filler * marks}"} for n in range(pages)]
+    assert ask(app, {"events": events}).status == 413

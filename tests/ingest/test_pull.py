@@ -6,6 +6,7 @@ import pytest
 
 import cartcast
 from cartcast import InputError, SourceError, TemporarySourceError
+from cartcast.ingest.admission import Admission, Erased
 from cartcast.ingest.loader import Loader
 from cartcast.ingest.pull import pull
 from cartcast.workers import Workers
@@ -48,7 +49,9 @@ def till():
 def run(shop, till, **options):
     """The days that one pull fetched."""
     till.fetched.clear()
-    pull(Loader(shop.store, Workers()), till, shop.path, **options)
+    pull(
+        Loader(shop.store, Workers(), Admission(shop.config, Erased())), till, shop.path, **options
+    )
     return till.fetched
 
 

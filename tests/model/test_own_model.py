@@ -64,9 +64,8 @@ def test_the_manuals_model_is_compared_packaged_and_answers(copied, logistic, tm
         and reply["p_purchase"] > copied.scorer().score(visit[:1])["p_purchase"]
     )
 
-    assert copied.score()["p_purchase"].is_sorted(descending=True)
-    with pytest.raises(cartcast.InputError, match="no p_purchase_7d"):
-        copied.audience()
+    assert copied.score()["p_purchase_7d"].is_sorted(descending=True)
+    assert copied.audience()["band"][0] == "high"
     configure(copied, '[[offers]]\nname = "stay"\nmin_p_leave = 0.5')
     with pytest.raises(cartcast.InputError, match="no p_leave, which the offer stay needs"):
         copied.package("gcp", tmp_path / "function.zip")

@@ -12,9 +12,12 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 import cartcast
+from cartcast.model.dataset import read_training_data
+from cartcast.model.examples import NOT_KNOWN
 from cartcast.model.labels import with_labels
 from cartcast.model.stream import StreamLstm
 from cartcast.simulate.visits import simulate_events
+from cartcast.workers import Workers
 from cartcast_connectors.own_schema import to_batch
 from cartcast_export.graph import export_graph
 from tests.support import NOON, coverage, event, frame
@@ -130,3 +133,22 @@ def test_an_outage_teaches_nothing_about_its_step():
     no_carts = labels(events, outages=[(NOON.date(), "add_to_cart")]).row(0, named=True)
     assert (no_carts["path"], no_carts["add_to_cart"], no_carts["purchase"]) == (None, None, False)
     assert labels(events, outages=[(NOON.date(), "purchase")])["purchase"].null_count() == 2
+
+
+def test_the_twin_has_no_label_that_the_validation_days_settle(trained):
+    data = read_training_data(trained.shards(), Workers())
+    earlier, week = data.earlier(), 7 * 86_400 * 10**6
+    looks_ahead = earlier.label("later_purchase") != NOT_KNOWN
+    assert earlier.column("time")[looks_ahead].max() + week < data.validation_start
+    assert (data.examples.label("later_purchase") != NOT_KNOWN).sum() > looks_ahead.sum()
+
+
+def test_weight_decay_does_not_open_the_reset_gate():
+    lstm, rows, starts = StreamLstm(2, 4), torch.ones(4, 2), torch.tensor([1, 0, 1, 0])
+    optimizer = torch.optim.AdamW(lstm.parameters(), 0.1, weight_decay=5)
+    for _ in range(30):
+        optimizer.zero_grad()
+        (-lstm(rows, starts).sum()).backward()
+        optimizer.step()
+    states = lstm(rows, starts)
+    assert torch.equal(states[:2], states[2:])

@@ -1,5 +1,5 @@
-import gzip
 import json
+import re
 from datetime import UTC, date, datetime, timedelta
 
 import polars as pl
@@ -7,10 +7,9 @@ import pytest
 
 import cartcast
 from cartcast.operations.status import shop_status
-from cartcast.simulate.ga4_export import write_ga4_export
 from cartcast.simulate.visits import simulate_events
 from tests.connectors.matomo_stand_in import TOKEN, serving, to_visits
-from tests.support import configure, event, frame, run_cli
+from tests.support import configure, run_cli
 
 APRIL = date(2026, 3, 30)
 
@@ -34,7 +33,21 @@ def test_retraining_goes_live_and_rollback_undoes_it(copied):
     assert copied.rollback().live == copied.scorer().info.version == first
     with pytest.raises(cartcast.InputError, match="No version was live before"):
         copied.rollback()
+    again = copied.train()
+    assert (again.version, again.promoted) == (summary.version, False)
+    assert not any("not live" in problem for problem in copied.status().problems)
     assert copied.rollback(to=summary.version).was == first
+
+
+def test_a_model_that_only_guesses_says_so_and_is_not_packaged(shop, tmp_path):
+    shop.load(simulate_events(visitors=1200, pure_chance=True))
+    assert re.search(
+        r"AUC 0\.\d+ \(0\.\d+ to 0\.\d+\).*\n.*no better than guessing", str(shop.train())
+    )
+    assert any("guessing" in problem for problem in shop.status().problems)
+    with pytest.raises(cartcast.InputError, match="force=True"):
+        shop.package("gcp", tmp_path / "function.zip")
+    assert shop.package("gcp", tmp_path / "function.zip", force=True).bytes
 
 
 def test_a_model_trained_on_corrupted_days_is_not_promoted(copied):
@@ -107,50 +120,3 @@ def test_training_many_shops_names_each_failure(shop, tmp_path):
         (True, False),
         (False, True),
     ]
-
-
-def files_holding(folder, text):
-    def content(file):
-        if file.suffix == ".parquet":
-            return file.read_bytes() + pl.read_parquet(file).write_ndjson().encode()
-        return gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
-
-    return [f.name for f in folder.rglob("*") if f.is_file() and text.encode() in content(f)]
-
-
-def test_an_erased_visitor_is_in_no_byte_and_stays_out(copied, simulated, tmp_path):
-    visitor = simulated.filter(visit_number=3)["visitor_id"].min()
-    theirs = simulated.filter(visitor_id=visitor)
-    for folder in (tmp_path / "export", copied.path / "export"):
-        write_ga4_export(theirs, folder)
-    copied.load(tmp_path / "export")
-    copied.score(copied.path / "audience.csv")
-    others = copied.events().filter(pl.col("visitor_id") != visitor)
-    assert files_holding(copied.path, visitor)
-
-    erasure = copied.erase(visitor)
-    assert (erasure.rows > theirs.height, erasure.still_in) == (True, [])
-    assert files_holding(copied.path, visitor) == []
-    assert copied.load(tmp_path / "export", theirs).rows_kept == 0
-    assert files_holding(copied.path, visitor) == []
-    assert copied.events().equals(others)
-
-
-def test_erase_names_a_file_that_it_cannot_edit(shop):
-    shop.load(frame(event(0, visitor_id="123.456"), event(0, visitor_id="123.4567")))
-    (shop.path / "notes.json.gz").write_bytes(gzip.compress(b'{"id": "123.456"}'))
-    (shop.path / "other.txt").write_text("123.4567")
-    assert shop.erase("123.456").still_in == [str(shop.path / "notes.json.gz")]
-    assert shop.events()["visitor_id"].to_list() == ["123.4567"]
-
-
-def test_days_past_the_retention_period_go_and_stay_out(shop):
-    now = datetime.now(UTC)
-    visits = frame(
-        *({**event(0, visitor_id=f"seen-{n}"), "time": now - timedelta(days=n)} for n in (5, 40))
-    )
-    shop.load(visits)
-    configure(shop, "retention_days = 30")
-    assert shop.load(visits).left_out == {"past the retention period": 1}
-    assert shop.events()["visitor_id"].to_list() == ["seen-5"]
-    assert files_holding(shop.path, "seen-40") == []

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 import cartcast
 from benchmarks.support.accuracy import ACCURACY_BANDS, band_accuracy
-from cartcast.model.inputs import MODEL_FIELDS, encode_events
+from cartcast.model.inputs import encode_events
 from cartcast.paper.attribution import attribute
 from cartcast.paper.inputs import SESSION_INPUTS, Reader
 from cartcast.paper.network import PaperNetwork, Scaler
@@ -34,7 +34,7 @@ def one_thread():
 
 
 def encoded(*events):
-    table = pl.from_dicts(events, schema=EVENT_SCHEMA).select(MODEL_FIELDS)
+    table = pl.from_dicts(events, schema=EVENT_SCHEMA)
     return torch.from_numpy(encode_events(table, ENCODER))
 
 

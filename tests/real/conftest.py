@@ -11,3 +11,12 @@ def ga4_shop(tmp_path_factory):
     shop.load(SHARED / "data" / "ga4-shop")
     shop.train(until="2021-01-06")
     return shop
+
+
+@pytest.fixture(scope="session")
+def ua_shop(tmp_path_factory):
+    """The same shop's hits of 2016, trained on the days before 2016-09-17. Only read it."""
+    shop = cartcast.init(tmp_path_factory.mktemp("ua"), timezone="UTC", currency="USD")
+    shop.load(SHARED / "data" / "ua-shop-hits")
+    shop.train(until="2016-09-17")
+    return shop

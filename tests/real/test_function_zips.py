@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import requests
 
-from cartcast.deploy.history import forget_visitor
+from cartcast.deploy.history import forget_visitors
 from cartcast.deploy.verify import verify_endpoint
 from tests.functions.serving import KEY, VISIT, VISITOR, ga4, moto_dynamodb, stored
 from tests.real.function_parts import (
@@ -71,5 +71,5 @@ def test_a_zip_keeps_history_in_its_clouds_store(copied, cloud, tmp_path, monkey
                 response = requests.post(f"{url}/v1/event", json=event, headers=headers, timeout=60)
                 assert response.json()["history"] == "ok"
         assert [event.kind for event in stored(history)] == ["page_view", "add_to_cart"]
-        forget_visitor(copied, VISITOR)
+        forget_visitors(copied, [VISITOR])
         assert not stored(history)

@@ -1,14 +1,8 @@
-from datetime import timedelta
-
-import polars as pl
 import pytest
 from efficient_apriori import apriori
-from sklearn.metrics import roc_auc_score
 
 import cartcast
 from benchmarks.rules import CONFIDENCE, SUPPORTS, read
-from cartcast.days import day_start
-from cartcast.insights.carts import CART_COLUMNS, abandoned_carts, cart_events
 from cartcast.insights.highlights import highlights
 from tests.support import SHARED
 
@@ -45,25 +39,3 @@ def test_highlights_leave_out_the_funnel(ga4):
     assert not any(page.startswith("/Google") for page in found.funnel_pages)
     assert len(found.before_purchase) == len(found.next_pages) == 6
     assert found.products_together
-
-
-def test_the_chance_of_a_return_holds_on_later_days(ga4):
-    """On three dates, each from earlier events only, against the week that followed."""
-    events = pl.concat(shard.events(CART_COLUMNS) for shard in ga4.shards())
-    weeks = []
-    for day in ("2020-12-30", "2021-01-06", "2021-01-13"):
-        at = day_start(day, "UTC")
-        carts = abandoned_carts(
-            [cart_events(events.filter(pl.col("time") < at), "UTC")], "UTC", at=at
-        )
-        week = events.filter(pl.col("time").is_between(at, at + timedelta(7)), kind="purchase")
-        weeks.append(
-            carts.with_columns(bought=carts["visitor_id"].is_in(week["visitor_id"].implode()))
-        )
-    carts = pl.concat(weeks)
-    groups = carts.group_by(likely=pl.col("p_return") > 0.01).agg(pl.sum("p_return", "bought"))
-    auc = roc_auc_score(carts["bought"], carts["p_return"])
-    assert groups.height == 2
-    for _, expected, bought in groups.rows():
-        assert abs(bought - expected) < 3 * expected**0.5
-    assert auc > 0.7

@@ -113,7 +113,7 @@ def test_a_history_that_the_function_refuses_is_dropped(site):
     site.open("/", WITH_COOKIES)
     site.scored()
     site.page.evaluate(
-        "localStorage.cartcast = localStorage.cartcast.replace('\"/\"', '[]');" + ADD
+        "localStorage.cartcast = localStorage.cartcast.replace('\"page_view\"', '[]');" + ADD
     )
     site.wait_until(lambda: json.loads(site.stored()["cartcast"])["events"] == [])
     site.scored(ADD)

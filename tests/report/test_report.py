@@ -11,7 +11,7 @@ from cartcast.evaluation.kept import kept
 from cartcast.report.profit import audiences
 from cartcast.report.traffic import read_traffic
 from cartcast.workers import Workers
-from tests.support import event, frame
+from tests.support import configure, event, frame
 
 HOSTILE = '<script>alert("{{ 7 * 7 }}")</script>'
 
@@ -41,7 +41,7 @@ def test_the_page_is_whole_and_reuses_the_last_comparison(copied, monkeypatch):
     assert report.path == str(copied.path / "report.html")
     assert page.ids == {
         *("verdict", "score", "drivers", "profit", "conversion", "funnel", "rules"),
-        *("comparison", "correlations"),
+        *("comparison", "correlations", "discounts"),
     }
     assert all(reason in page.text for reason in comparison.verdict.reasons)
     assert "On launch day" in page.text and "Abandoned carts" in page.text
@@ -50,9 +50,22 @@ def test_the_page_is_whole_and_reuses_the_last_comparison(copied, monkeypatch):
 
     detail = comparison.close_up
     moment = next(moment for moment in comparison.moments if moment.name == detail.moment)
-    everyone = audiences(detail, moment, margin=0.5, uplift=0.2)[-1]
+    everyone = audiences(detail, moment, [], margin=0.5, uplift=0.2)[-1]
     assert everyone.gain == pytest.approx(moment.buyers * detail.order_value * 0.1)
     assert everyone.profit(everyone.break_even) == pytest.approx(0)
+
+    configure(copied, '[experiment]\nmargin = 0.4\n[[offers]]\nname = "fifth"\ndiscount = 0.2')
+    loss = moment.buyers * detail.order_value * (1.1 * (0.4 - 0.2) - 0.4)
+    text = Page(copied.report()).text
+    assert f"Everyone {loss:+,.0f}" in text and "40% of an order is profit" in text
+
+
+def test_it_says_which_days_are_missing(shop):
+    shop.load(frame(event(0), event(3 * 86_400, session_id="t")))
+    assert (
+        "2 of 4 days are missing from the data: 2026-03-03 to 2026-03-04"
+        in Page(shop.report()).text
+    )
 
 
 def test_a_comparison_without_the_live_model_is_not_reused(copied, monkeypatch):

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import msgspec
@@ -10,8 +10,6 @@ import polars as pl
 
 from cartcast_connectors.formats.saved_file import SavedFile
 from cartcast_core.schema import LIST_SEPARATOR
-
-JSON_CHARACTERS_AT_ONCE = 64 << 20
 
 
 def parts(file: SavedFile, paths: Iterable[str], *, rows: int) -> Iterator[pl.LazyFrame]:
@@ -25,10 +23,11 @@ def parts(file: SavedFile, paths: Iterable[str], *, rows: int) -> Iterator[pl.La
         while some := list(islice(records, rows)):
             yield parse(b"\n".join(bytes(one).translate(None, b"\r\n") for one in some), schema)
         return
-    with file.open_json() as text:
-        while lines := text.readlines(JSON_CHARACTERS_AT_ONCE):
-            if (joined := "".join(lines)) and not joined.isspace():
-                yield parse(joined.encode(), schema)
+    unfinished = ""
+    for text in chain(file.texts(), ["\n"]):
+        lines, _, unfinished = (unfinished + text).rpartition("\n")
+        if lines and not lines.isspace():
+            yield parse(lines.encode(), schema)
 
 
 def parse(lines: bytes, schema: dict[str, Any]) -> pl.LazyFrame:

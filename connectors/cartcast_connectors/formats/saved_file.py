@@ -1,5 +1,6 @@
 """A file that someone saved, known by its content rather than its name."""
 
+import codecs
 import gzip
 import io
 import json
@@ -21,6 +22,9 @@ from cartcast_core.errors import InputError
 HEAD_BYTES = 1 << 18
 # For forms that are parsed in one piece. Parquet and NDJSON are read in parts and have no limit.
 LARGEST_WHOLE_FILE = 2 << 30
+LONGEST_RECORD = 16 << 20
+# Exports shrink to a tenth or a hundredth; one letter over and over, to a thousandth.
+MOST_PACKED = 400
 
 
 class SavedFile:
@@ -54,15 +58,33 @@ class SavedFile:
     def open(self) -> IO[bytes]:
         return cast(IO[bytes], gzip.open(self.path)) if self._is_gzipped else self.path.open("rb")
 
-    def open_json(self) -> IO[str]:
-        return io.TextIOWrapper(self.open(), json.detect_encoding(self._head))
+    def chunks(self) -> Iterator[bytes]:
+        """The content in parts. What no export holds is refused before it fills the memory."""
+        record_end = b"}" if self.head.startswith("[") else b">" if self.form == "xml" else b"\n"
+        unpacked, packed = 0, self.path.stat().st_size
+        with self.open() as content:
+            while chunk := content.read(LONGEST_RECORD):
+                is_one_record = (
+                    record_end not in chunk and b"\r" not in chunk and b"}," not in chunk
+                )
+                if len(chunk) == LONGEST_RECORD and is_one_record and self.form != "parquet":
+                    raise InputError("it has a line of over 16 MiB. Check that it is an export.")
+                if (unpacked := unpacked + len(chunk)) > max(
+                    4 * LONGEST_RECORD, MOST_PACKED * packed
+                ):
+                    raise InputError("it unpacks to far more than any export does. Check the file.")
+                yield chunk
 
     def read_bytes(self) -> bytes:
-        with self.open() as content:
-            data = content.read(LARGEST_WHOLE_FILE + 1)
-        if len(data) > LARGEST_WHOLE_FILE:
-            raise InputError("it holds more than 2 GiB. Split it into several files.")
-        return data
+        data = io.BytesIO()
+        for chunk in self.chunks():
+            if data.write(chunk) and data.tell() > LARGEST_WHOLE_FILE:
+                raise InputError("it holds more than 2 GiB. Split it into several files.")
+        return data.getvalue()
+
+    def texts(self) -> Iterator[str]:
+        """`chunks` of JSON or XML, as text."""
+        return codecs.iterdecode(self.chunks(), json.detect_encoding(self._head))
 
     def read_text(self) -> str:
         encodings = ["utf_8", "utf_16", "utf_16_le", "cp1252"]

@@ -19,6 +19,10 @@ _DATES = (
     *("%d.%m.%y", "%d/%m/%y", "%m/%d/%y", "%d-%b-%y"),
 )
 _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
+_ROUNDED = (
+    "was rounded or reformatted as a number. Export that column as text, and in pandas read it "
+    "with dtype=str."
+)
 _ZONE = r"(?i)\s*(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)$"
 
 
@@ -91,6 +95,28 @@ def to_times(column: pl.Series, timezone: str) -> pl.Series:
     return column.dt.convert_time_zone("UTC").cast(UTC_TIME)
 
 
+def zone_read(column: pl.Series, timezone: str) -> pl.Expr:
+    """For the column `zone`: the zone, if `to_times` reads any of these times on its wall clock."""
+    if (column := _plain(column)).dtype == pl.String:
+        is_wall = (column.str.contains(r":\d\d") & ~column.str.contains(r":\d\d.*" + _ZONE)).any()
+    else:
+        is_wall = isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone is None
+    return pl.lit(timezone if is_wall else None, pl.String)
+
+
+def to_visitor_ids(column: pl.Series) -> pl.Series:
+    """Google's client id is two numbers and a point, with more digits than any float holds."""
+    ids = to_ids(column)
+    digits = ids.str.replace_all(r"[,' ](\d{3})\b", "$1")
+    rounded = digits.str.contains(r"^\d{8,10}\.\d{1,8}$|^\d{7}\.\d{7,8}$")
+    rounded |= ids.str.contains(r"^\d{1,3}([.,' ]\d{3}){2,3}[.,]\d+$") & ids.str.contains(",")
+    if column.dtype.is_float():
+        rounded |= (column.abs() >= 1e5) & (column % 1 > 0)
+    if rounded.sum() > ids.str.contains(r"[.,]").sum() / 2:
+        raise refusal(column, rounded, _ROUNDED)
+    return ids
+
+
 def to_ids(column: pl.Series) -> pl.Series:
     """Ids as text. Those that lost digits on their way through a float are refused."""
     if column.dtype.is_float():
@@ -103,9 +129,7 @@ def to_ids(column: pl.Series) -> pl.Series:
         if text.str.contains(r"^\d+\.0$").all():
             text = text.str.strip_suffix(".0")
     if rounded.any():
-        raise refusal(
-            column, rounded, "was rounded or reformatted as a number. Export that column as text."
-        )
+        raise refusal(column, rounded, _ROUNDED)
     return text
 
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from cartcast_connectors.batch import UTC_TIME, Batch, Locale, make_batch
+from cartcast_connectors.batch import APP, UTC_TIME, Batch, Locale, make_batch
 from cartcast_connectors.formats.nested import entries, leaf, product_fields
 from cartcast_core.errors import InputError
 from cartcast_core.schema import BASKET_KINDS, GA4_KINDS
@@ -16,6 +16,8 @@ FIELDS = (
     "event_value_in_usd",
     "user_pseudo_id",
     "user_id",
+    "stream_id",
+    "platform",
     "device.category",
     "device.browser",
     "device.web_info.browser",
@@ -36,10 +38,12 @@ PARAMS = (
     "transaction_id",
     "value",
     "currency",
+    "firebase_screen",
+    "firebase_screen_class",
 )
 
 
-def to_batch(export: pl.LazyFrame, locale: Locale) -> Batch:
+def to_batch(export: pl.LazyFrame, locale: Locale, *, is_intraday: bool) -> Batch:
     """Fields that the export lacks are null."""
     schema = export.collect_schema()
     lists = [name for name in ("event_params", "items") if isinstance(schema.get(name), pl.List)]
@@ -59,6 +63,8 @@ def to_batch(export: pl.LazyFrame, locale: Locale) -> Batch:
     )
     is_foreign = (pl.col("currency").str.to_uppercase() != locale.currency).fill_null(False)
     converted = in_usd if locale.currency == "USD" else pl.lit(None, pl.Float64)
+    screen = pl.coalesce("firebase_screen", "firebase_screen_class")
+    is_app = pl.col("platform").str.to_uppercase() != "WEB"
     rows = table.select(
         "kind",
         "product_id",
@@ -71,7 +77,9 @@ def to_batch(export: pl.LazyFrame, locale: Locale) -> Batch:
         time=pl.col("event_timestamp").cast(pl.Int64, strict=False).cast(UTC_TIME),
         day=pl.col("event_date").cast(pl.String).str.to_date("%Y%m%d", strict=False),
         name="event_name",
-        page="page_location",
+        page=pl.coalesce("page_location", "/" + screen.str.strip_prefix("/")),
+        site=pl.when(is_app).then(APP + pl.col("stream_id")).otherwise("stream_id"),
+        provisional=is_intraday,
         value=pl.when(is_foreign).then(converted).otherwise(as_sent),
         order_id=pl.when(is_purchase).then(
             pl.coalesce(_known(pl.col("ecommerce.transaction_id")), "transaction_id")

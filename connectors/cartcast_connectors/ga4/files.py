@@ -40,8 +40,12 @@ def read(file: SavedFile, locale: Locale) -> Iterator[Batch]:
     needed = ("event_name", "user_pseudo_id") if file.form == "parquet" else ("event_name",)
     if missing := [name for name in needed if name not in names]:
         raise InputError(f"this GA4 table has no {missing[0]}. Export it with all its columns.")
+    # Only the name says so: that of the file, or of a folder that holds one table's parts.
+    is_intraday = (
+        "intraday" in file.path.name.lower() or "events_intraday_" in file.path.parent.name
+    )
     for part in parts(file, PATHS, rows=ROWS_AT_ONCE):
-        yield to_batch(part, locale)
+        yield to_batch(part, locale, is_intraday=is_intraday)
 
 
 def _report_refusal(file: SavedFile) -> InputError:

@@ -97,7 +97,8 @@ class BigQuerySource:
                 if lines := [row[0] for row in page]:
                     read += len(lines)
                     export = parse("\n".join(lines).encode(), text_schema(PATHS))
-                    yield replace(to_batch(export, self._locale), replaces="day")
+                    batch = to_batch(export, self._locale, is_intraday="intraday" in table.table_id)
+                    yield replace(batch, replaces="day")
         if read != (rows.total_rows or 0):
             raise TemporarySourceError(f"BigQuery sent {read:,} of {rows.total_rows:,} rows.")
 

@@ -63,7 +63,7 @@ class DataApiSource:
                 f"not {settings['property']}."
             )
         given = read_settings(settings, DataApiSettings)
-        self._locale, self._prefix = locale, given.id_prefix
+        self._locale, self._prefix, self._property = locale, given.id_prefix, str(given.property)
         self._ids = [given.visitor_dimension, given.session_dimension]
         self._stamp = [given.time_dimension] if given.time_dimension else []
         custom = [*self._ids, *self._stamp]
@@ -123,7 +123,7 @@ class DataApiSource:
         }
         yield make_batch(
             "ga4_api",
-            rows.with_columns(day=day),
+            rows.with_columns(day=day, site=pl.lit(self._property)),
             replaces="day",
             left_out={
                 "no visitor or session id": int(events.table["count"].sum())

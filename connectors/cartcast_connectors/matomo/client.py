@@ -84,7 +84,7 @@ class Client:
             self._sleep(wait_s)
         self._next_call = time.monotonic() + self._gap_s
         try:
-            response = self._send({**query, "language": "en", "hideColumns": "visitIp,fingerprint"})
+            response = self._send({**query, "language": "en", "hideColumns": "visitIp"})
         except requests.exceptions.SSLError:
             raise SourceError(
                 f"No secure connection to {self._settings.base}. Check its certificate; "

@@ -23,7 +23,7 @@ _FIELDS = [
     if name not in ("product_view_categories", "items", "item_details")
 ]
 _TRAITS = [
-    *("visitor_id", "session_id", "user_id", "day", "visit_number"),
+    *("visitor_id", "session_id", "user_id", "day", "visit_number", "site", "zone"),
     *("device", "browser", "source", "medium", "campaign", "country"),
 ]
 _TYPE = pl.col("type")
@@ -35,7 +35,9 @@ def to_batch(visits: Sequence[Visit], locale: Locale, *, notes: tuple[str, ...] 
     table = visit_table(visits, locale.timezone).with_row_index("visit")
     actions = _spread_ties(with_true_time(_action_table(visits, table), locale.timezone))
     parts = (
-        table.lazy().select("visit", time="first", **_named("session_start")),
+        table.lazy().select(
+            "visit", "fingerprint", "first_visit_at", time="first", **_named("session_start")
+        ),
         _timed(actions.lazy()),
         _product_views(actions.lazy()),
         _cut_orders(table.lazy(), actions.lazy()),

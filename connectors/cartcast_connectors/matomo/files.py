@@ -69,18 +69,25 @@ def _from_xml(file: SavedFile, notes: list[str]) -> Iterator[Visit]:
         raise InputError("it has a DOCTYPE, which Matomo's XML never has. Export it again.")
     total, count = None, 0
     try:
-        with file.open_json() as text:
-            for _, element in ElementTree.iterparse(text):
-                if element.tag == "row" and element.find("idVisit") is not None:
-                    yield msgspec.convert(_plain(element), Visit)
-                    element.clear()
-                    count += 1
-                elif element.tag == "totalVisits":
-                    total = element.text
-                elif element.tag == "result":
-                    _note_short_profile(total, count, notes)
+        for element in _closed_elements(file):
+            if element.tag == "row" and element.find("idVisit") is not None:
+                yield msgspec.convert(_plain(element), Visit)
+                element.clear()
+                count += 1
+            elif element.tag == "totalVisits":
+                total = element.text
+            elif element.tag == "result":
+                _note_short_profile(total, count, notes)
     except ElementTree.ParseError as error:
         raise InputError(f"it is damaged or cut short ({error}). Export it as JSON.") from None
+
+
+def _closed_elements(file: SavedFile) -> Iterator[Any]:
+    parser: Any = ElementTree.XMLPullParser()
+    for text in file.texts():
+        parser.feed(text)
+        yield from (element for _, element in parser.read_events())
+    parser.close()
 
 
 def _plain(element: ElementTree.Element) -> Any:

@@ -51,6 +51,8 @@ class Visit(msgspec.Struct, rename="camel", gc=False):
     id_visit: Cell = None
     visitor_id: Cell = None
     user_id: Cell = None
+    fingerprint: Cell = None
+    seconds_since_first_visit: Cell = None
     first_action_timestamp: Cell = None
     last_action_timestamp: Cell = None
     visit_count: Cell = None
@@ -80,7 +82,7 @@ class Reply(msgspec.Struct, rename="camel"):
 _TIMES = {"timestamp", "first_action_timestamp", "last_action_timestamp"}
 _NUMBERS = {
     *("product_view_price", "event_value", "revenue"),
-    *("visit_count", "truncated_actions_count"),
+    *("visit_count", "truncated_actions_count", "seconds_since_first_visit"),
 }
 
 

@@ -72,6 +72,7 @@ class _Activity(_Record, frozen=True):
     medium: str | None = None
     campaign: str | None = None
     pageview: dict[str, Any] = {}
+    appview: dict[str, Any] = {}
     event: dict[str, Any] = {}
     ecommerce: _Ecommerce = _Ecommerce()
     goals: _Goals = _Goals()
@@ -132,6 +133,7 @@ def to_batch(documents: list[Any], path: Path) -> Batch:
 def _hit(visitor: str, session: _Session, activity: _Activity) -> dict[str, Any]:
     transaction = activity.ecommerce.transaction
     action = _ACTIONS.get(activity.ecommerce.action_type)
+    screen = str(activity.appview.get("screenName") or "")
     # Classic ecommerce has transactions but no actions.
     is_classic = transaction.transaction_id and activity.ecommerce.action_type in ("", "UNKNOWN")
     return {
@@ -144,7 +146,7 @@ def _hit(visitor: str, session: _Session, activity: _Activity) -> dict[str, Any]
         "medium": activity.medium,
         "campaign": activity.campaign,
         "name": activity.activity_type.lower(),
-        "page": activity.pageview.get("pagePath"),
+        "page": activity.pageview.get("pagePath") or (screen and "/" + screen.removeprefix("/")),
         "event_category": activity.event.get("eventCategory"),
         "event_action": activity.event.get("eventAction"),
         "action": "purchase" if is_classic else action,

@@ -31,6 +31,7 @@ _OF_A_HIT = {
     "offset_ms": "time",
     "name": "type",
     "page": "page.pagePath",
+    "screen": "appInfo.screenName",
     "keyword": "page.searchKeyword",
     "event_category": "eventInfo.eventCategory",
     "event_action": "eventInfo.eventAction",
@@ -103,6 +104,7 @@ def _hits(records: pl.DataFrame) -> pl.DataFrame:
     hits = _fields(records, _OF_A_HIT).with_columns(
         offset_ms=_number("offset_ms").cast(pl.Int64),
         name=pl.col("name").str.to_lowercase(),
+        page=pl.coalesce("page", "/" + pl.col("screen").str.strip_prefix("/")),
         is_page=pl.col("name").is_in(["PAGE", "APPVIEW"]).fill_null(False),
         is_search=pl.col("keyword").is_not_null(),
         revenue=_number("revenue") / MICROS,

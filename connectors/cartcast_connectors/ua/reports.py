@@ -80,7 +80,7 @@ def to_batch(
             rows = rows.join(context, on=keys, how="left")
     if "visit_number" in rows:
         rows = rows.with_columns(pl.col("visit_number").cast(pl.Int64, strict=False))
-    return make_batch("ua_api", rows, notes=tuple(notes))
+    return make_batch("ua_api", rows.with_columns(zone=pl.lit(locale.timezone)), notes=tuple(notes))
 
 
 def _counts(tables: list[pl.DataFrame]) -> dict[str, pl.DataFrame]:

@@ -1,6 +1,7 @@
 """The Reporting API v4, which Google closed in July 2024, for a server that replays it."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import date
 from typing import Annotated, Any
 
@@ -87,7 +88,7 @@ class ReportingSource:
                 raise IncompleteDayError(f"a Universal Analytics report {report.loss}.")
             tables.append(report.table)
         batch = to_batch(tables, self._ids, self._locale)
-        yield Batch(batch.connector, batch.rows, "day", batch.left_out, batch.notes)
+        yield replace(batch, rows=batch.rows.with_columns(site=pl.lit(self._view)), replaces="day")
 
     def _pages(
         self, start: str, end: str, dimensions: list[str], metrics: list[str]

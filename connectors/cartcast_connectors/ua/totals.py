@@ -4,7 +4,7 @@ import polars as pl
 
 from cartcast_connectors.batch import Batch, Locale, make_batch
 from cartcast_connectors.formats.delimited import column_key
-from cartcast_connectors.formats.values import refusal, to_ids, to_numbers, to_times
+from cartcast_connectors.formats.values import refusal, to_ids, to_numbers, to_times, zone_read
 from cartcast_connectors.ua.endings import TOTALS, endings, stages
 from cartcast_connectors.ua.money import in_units
 from cartcast_core.errors import InputError
@@ -88,7 +88,9 @@ def to_batch(table: pl.DataFrame, locale: Locale) -> Batch:
     ends = endings(known.with_columns(time=pl.col("time") + length))
     return make_batch(
         "ua_totals",
-        pl.concat([starts, ends], how="diagonal"),
+        pl.concat([starts, ends], how="diagonal").with_columns(
+            zone=zone_read(start, locale.timezone)
+        ),
         left_out={"no visitor id": sessions.height - known.height},
         notes=(_NOTE,),
     )

@@ -13,7 +13,7 @@ from calmjs.parse.unparsers.es5 import minify_print
 
 from cartcast_core.browsers import BROWSERS
 from cartcast_core.funnel import Rule
-from cartcast_core.pages import ROUTING_KEYS
+from cartcast_core.pages import EMAIL, MASK, PRODUCT_FILE, ROUTING_KEYS, URL_PARTS
 from cartcast_core.referrers import CAMPAIGN_KEYS, HOST, SEARCH_ENGINE
 from cartcast_core.schema import BASKET_KINDS, GA4_KINDS
 from cartcast_export.tags.settings import TagSettings
@@ -75,6 +75,10 @@ class BrowserTag:
             "keepMs": self.settings.history_days * _DAY_MS,
             "timeoutMs": self.settings.timeout_ms,
             "routingKeys": ROUTING_KEYS,
+            "urlParts": URL_PARTS,
+            "productFile": PRODUCT_FILE,
+            "email": EMAIL,
+            "mask": MASK,
             "host": HOST,
             "browsers": BROWSERS,
             "searchEngine": SEARCH_ENGINE,

@@ -87,6 +87,7 @@ function ask() {
     load();
     // A history that the function refuses would otherwise be refused for ever.
     if (http.status == 400) state.events = ownEvents = [];
+    if (http.status == 413) state.events = state.events.slice(state.events.length / 2 + 1);
     // Another tab may have made this offer meanwhile.
     var isOfferFresh = offersSeen == JSON.stringify(state.offers);
     if (reply.band) {

@@ -28,7 +28,12 @@ function matches(pattern, text) {
 
 // Both give undefined for no value, which leaves the field out of the JSON.
 function toText(value) {
-  if ((value || value === 0) && value != "(not set)") return String(value).slice(0, 1000);
+  if ((value || value === 0) && value != "(not set)") return masked(String(value)).slice(0, 1000);
+}
+
+// cartcast_core.pages.masked
+function masked(text) {
+  return text.replace(RegExp(config.email, "gi"), "$1" + config.mask);
 }
 
 function toNumber(value) {
@@ -51,8 +56,9 @@ function param(url, keys) {
 
 // cartcast_core.pages.page_of
 function pageOf(url) {
-  var parts = /^(?:[a-z][\w+.-]*:\/\/[^\/?#]*)?([^?#]*)\??([^#]*)/i.exec(url);
-  var routing = parts[2]
+  var parts = matches(config.urlParts, url);
+  var path = parts[1];
+  var routing = (parts[2] || "")
     .split("&")
     .filter(function (pair) {
       return config.routingKeys.indexOf(pair.split("=")[0]) >= 0;
@@ -60,7 +66,8 @@ function pageOf(url) {
     .sort()
     .join("&")
     .replace(/%2F/g, "/");
-  var page = (parts[1] || "/") + (routing && "?" + routing);
+  if (parts[3] && !matches(config.productFile, path)) path = path.replace(/\/$/, "") + parts[3];
+  var page = (path || "/") + (routing && "?" + routing);
   return toText(page.replace(/(%[89a-f][0-9a-f]|%20)+/gi, decode));
 }
 

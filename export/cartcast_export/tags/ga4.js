@@ -42,10 +42,12 @@ function noticePage(url) {
   }
 }
 
-// Like Google, count a new page when a single-page shop changes more than the fragment.
+// A single-page shop shows a new page when its address changes, or the route in its fragment.
 function checkAddress() {
-  var address = location.href.split("#")[0];
-  if (address != lastAddress) noticePage((lastAddress = address));
+  var address = location.href.replace(/#(?!!?\/).*/, "");
+  var isSame = lastAddress && address.split("#")[0] == lastAddress.split("#")[0];
+  if (!isSame || (address != lastAddress && pageOf(address) != lastPage)) noticePage(address);
+  lastAddress = address;
 }
 
 var read = quiet(function (entry) {

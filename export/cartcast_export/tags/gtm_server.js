@@ -25,6 +25,14 @@ function pick(keys, valueOf) {
   return picked;
 }
 
+// The sandbox has no patterns, so any part with an @ and a later dot is taken for an address.
+function masked(text, separator) {
+  return text.split(separator).map(function (part) {
+    const domain = part.split('%2540').join('@').split('%40').join('@').split('@').slice(1).join('');
+    return domain.indexOf('.') > 0 ? SETTINGS.mask : part;
+  }).join(separator);
+}
+
 // A query can hold names and addresses, so only the keys that scoring reads stay.
 function withoutPrivateQuery(url) {
   const parts = url.split('#')[0].split('?');
@@ -32,9 +40,12 @@ function withoutPrivateQuery(url) {
   (parts[1] || '').split('&').forEach(function (pair) {
     const key = pair.split('=')[0];
     if (['gclid', 'gbraid', 'wbraid'].indexOf(key) >= 0) kept.push(key + '=1');
-    else if (SETTINGS.queryKeys.indexOf(key) >= 0) kept.push(pair);
+    else if (SETTINGS.queryKeys.indexOf(key) >= 0) kept.push(masked(pair, '='));
   });
-  return parts[0] + (kept.length ? '?' + kept.join('&') : '');
+  const fragment = (url.split('#')[1] || '').split('?')[0];
+  const isRoute = (fragment.indexOf('/') === 0 || fragment.indexOf('!/') === 0) && fragment.indexOf('=') < 0;
+  const query = kept.length ? '?' + kept.join('&') : '';
+  return masked(parts[0], '/') + query + (isRoute ? '#' + masked(fragment, '/') : '');
 }
 
 function eventToSend() {

@@ -4,7 +4,7 @@ import json
 from importlib.resources import files
 from typing import Any
 
-from cartcast_core.pages import ROUTING_KEYS
+from cartcast_core.pages import MASK, ROUTING_KEYS
 
 # All that leaves the container. `user_data`, `user_id` and `ip_override` never do.
 EVENT_KEYS = (
@@ -65,6 +65,7 @@ def gtm_server_template(endpoint: str, *, timeout_ms: int = 3000) -> str:
         "timeoutMs": timeout_ms,
         "eventKeys": EVENT_KEYS,
         "itemKeys": ITEM_KEYS,
+        "mask": MASK,
         "queryKeys": (*ROUTING_KEYS, "utm_source", "utm_medium"),
     }
     code = (files("cartcast_export.tags") / "gtm_server.js").read_text("utf-8")

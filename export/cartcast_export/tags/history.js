@@ -31,6 +31,8 @@ function now() {
 var readStored = quiet(function () {
   var stored = JSON.parse(storedText());
   var isWhole = stored.events.every(function (event) {
+    // An earlier tag kept mail addresses.
+    event.page = toText(event.page);
     return event.time;
   });
   return stored.format == FORMAT && stored.offers && isWhole && stored;

@@ -45,12 +45,12 @@ class Ledger:
                 if band:
                     database.execute("INSERT INTO sent VALUES (?, ?, ?)", (*row, band))
 
-    def forget(self, visitor_id: str) -> bool:
+    def forget(self, visitor_ids: Iterable[str]) -> None:
         with self._database as database:
-            gone = database.execute("DELETE FROM sent WHERE visitor = ?", [self._hash(visitor_id)])
+            hashes = ([self._hash(visitor_id)] for visitor_id in visitor_ids)
+            database.executemany("DELETE FROM sent WHERE visitor = ?", hashes)
         # Splitting a page can leave a copy of a row that secure_delete does not know of.
         self._database.execute("VACUUM")
-        return gone.rowcount > 0
 
     def _hash(self, visitor_id: str) -> bytes:
         return hmac.digest(self._key, visitor_id.encode(), "sha256")[:16]
@@ -72,7 +72,7 @@ def open_ledger(shop: Path, *, create: bool) -> Iterator[Ledger]:
         raise InputError(f"Cannot use {file} ({error}). {LEDGER.remedy}") from None
 
 
-def forget_visitor(shop: Path, visitor_id: str) -> bool:
-    """Remove a visitor from the ledger, and say if they were in it. Hold the shop's lock."""
+def forget_visitors(shop: Path, visitor_ids: Iterable[str]) -> None:
+    """Hold the shop's lock."""
     with open_ledger(shop, create=False) as ledger:
-        return ledger.forget(visitor_id)
+        ledger.forget(visitor_ids)

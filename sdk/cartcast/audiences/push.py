@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 import msgspec
 import polars as pl
 
-from cartcast.audiences.audience import LAPSED, build_audience
+from cartcast.audiences.audience import build_audience
 from cartcast.audiences.ledger import Ledger, open_ledger
+from cartcast.audiences.ranking import LAPSED
 from cartcast.config import PushSettings
 from cartcast.folder import ShopFolder
+from cartcast.ingest.outputs import writable
 from cartcast.output import Result, Written, write_table
 from cartcast.workers import track
 from cartcast_core.errors import InputError, SourceError
@@ -66,11 +68,12 @@ def push(shop: ShopFolder, *, out: str | Path | None, dry_run: bool) -> Pushed:
     secret = _secret(settings) if sends else ""
     check_property(settings.user_property)
     with shop.locked():
+        path = None if out is None else writable(out, shop)
         audience = build_audience(shop)
         summary = Pushed(
             as_of=audience.select(pl.max("last_seen")).item(),
             bands=dict(audience.group_by("band", maintain_order=True).len().iter_rows()),
-            file=None if out is None else write_table([audience], out),
+            file=None if path is None else write_table([audience], path),
         )
         if not (sends or dry_run):
             return summary

@@ -33,6 +33,11 @@ command(
     option("visitor", "ID", "Pull one visitor's whole history (Matomo)."),
 )
 method(
+    "unload", "Take days, or all that one connector brought, out of the store again.", SINCE, UNTIL,
+    option("connector", "NAME", "Only its rows: ga4, matomo, events, ..."),
+    flag("yes", "Remove them. Without it, only say what would go."),
+)
+method(
     "check", "Test access to the source, look over the events, and say what to do next.",
     option("url", "URL", "Also test this deployed function."),
 )
@@ -53,7 +58,7 @@ method(
 method(
     "report", "Write the evidence as one HTML page.", TEST_FROM, MODELS,
     option("out", "FILE", "By default report.html in the shop.", Path),
-    option("margin", "SHARE", "The share of an order that is profit; by default 0.3.", float),
+    option("margin", "SHARE", "The share of an order that is profit, if not shop.toml's.", float),
     option("uplift", "SHARE", "How much a contact raises purchases; by default 0.1.", float),
 )
 command(
@@ -81,6 +86,7 @@ method(
     option("cloud", "aws|gcp", "The cloud.", needed=True),
     option("out", "ZIP", "The file to write.", Path, needed=True),
     flag("terraform", "Also write a Terraform configuration beside it."),
+    flag("force", "Package even a model that is no better than guessing."),
 )
 command(
     "tag", "Write what to paste or import into a tag manager.", runners.tag, SHOP,
@@ -150,6 +156,7 @@ method(
     option("to", "VERSION", "By default the one before."),
 )
 method(
-    "erase", "Remove one visitor for good.",
-    argument("visitor_id", "VISITOR_ID", "As `cartcast events` shows it.", str),
+    "erase", "Remove one person for good, with all their visitor ids.",
+    argument("visitor_id", "ID", "A visitor id or a user id.", str),
+    option("id_type", "visitor|user", "Which it is, if the shop has it as both."),
 )

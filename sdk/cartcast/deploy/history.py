@@ -1,6 +1,7 @@
 """A shop's history stores from the outside: finding them, filling them and erasing from them."""
 
 import os
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -77,8 +78,8 @@ def key_hash(shop: ShopFolder) -> str | None:
     return (key := secret_key(shop)) and digest(key)
 
 
-def forget_visitor(shop: ShopFolder, visitor_id: str) -> str:
-    """Remove a visitor from the shop's history stores, and say in a sentence which those were.
+def forget_visitors(shop: ShopFolder, visitor_ids: Collection[str]) -> str:
+    """Remove visitors from the shop's history stores, and say in a sentence which those were.
 
     Raises:
         CartcastError: A store could not be reached. Running it again is safe.
@@ -86,8 +87,9 @@ def forget_visitor(shop: ShopFolder, visitor_id: str) -> str:
     stores = [embedded_history(shop)] if (shop.path / EMBEDDED_FILE).exists() else []
     if deployed := deployed_history(shop):
         stores.append(deployed)
-    for store in stores:
-        _keeper(store).forget(visitor_id)
+    for keeper in map(_keeper, stores):
+        for visitor_id in visitor_ids:
+            keeper.forget(visitor_id)
     if not stores:
         return "The shop keeps no server-side history."
     return f"Removed any history of the visitor from {' and '.join(map(_title, stores))}."

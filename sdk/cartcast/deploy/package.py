@@ -8,6 +8,7 @@ import msgspec
 from cartcast.deploy.history import deployed_history, key_hash
 from cartcast.deploy.terraform import write_configuration, write_variables
 from cartcast.folder import ShopFolder
+from cartcast.ingest.outputs import writable
 from cartcast.output import Result, replacing
 from cartcast_core.errors import InputError
 from cartcast_functions.offers import check_outputs
@@ -57,7 +58,7 @@ def function_settings(shop: ShopFolder, history: HistorySettings | None) -> Sett
 
 
 def package(
-    shop: ShopFolder, cloud: str, out: Path, *, version: str | None, terraform: bool
+    shop: ShopFolder, cloud: str, out: Path, *, version: str | None, terraform: bool, force: bool
 ) -> Package:
     from cartcast_export.function_zip import write_zip
 
@@ -77,10 +78,15 @@ def package(
         )
     bundle = shop.versions.read(version)
     check_outputs(settings.offers, bundle.info)
+    if bundle.info.guesses and not force:
+        raise InputError(
+            f"The model {bundle.info.version} finds buyers no better than guessing does. Run "
+            "`cartcast check`, and train again on more days. `force=True` packages it anyway."
+        )
     files = {f"{MODEL_FOLDER}/{name}": content for name, content in bundle.files().items()}
     files[SETTINGS_FILE] = msgspec.json.encode(settings)
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "cartcast")
-    with replacing(out) as draft:
+    with replacing(writable(out, shop)) as draft:
         write_zip("aws" if cloud == "aws" else "gcp", files, draft, cache)
     variables = write_variables(shop.config.deployment, shop.path.resolve().name, cloud, out)
     if terraform:

@@ -7,6 +7,7 @@ import msgspec
 
 from cartcast.config import ShopConfig, base_url
 from cartcast.folder import ShopFolder
+from cartcast.ingest.outputs import writable
 from cartcast.output import Result, write_bytes
 from cartcast_core.bundle import ModelInfo
 from cartcast_core.errors import InputError
@@ -44,7 +45,7 @@ def write_tag(shop: ShopFolder, manager: str, out: str | Path | None, url: str |
     config = shop.config
     text = _text(manager, config, _endpoint(url or config.deployment.url))
     if out is not None:
-        write_bytes(Path(out), text.encode())
+        write_bytes(writable(out, shop), text.encode())
     notes = () if manager == "gtm-server" else _browser_notes(manager, config, shop.versions.live())
     path = None if out is None else str(out)
     return Tag(manager, text, len(gzip.compress(text.encode())), path, notes)

@@ -24,9 +24,9 @@ from cartcast.evaluation.shap import BASE, IS_OPEN, BlendTrees, StartTrees, Tree
 from cartcast.events.coverage import read_coverage
 from cartcast.events.shards import Shard
 from cartcast.folder import ShopFolder
+from cartcast.ingest.outputs import to_file
 from cartcast.model.inputs import MODEL_FIELDS
 from cartcast.model.scoring import score_events
-from cartcast.output import write_table
 from cartcast.versions import Versions
 from cartcast.workers import Workers
 from cartcast_core.bundle import Bundle
@@ -34,8 +34,9 @@ from cartcast_core.errors import InputError
 from cartcast_core.schema import SESSION
 from cartcast_core.scorer import Scorer
 
-# Each costs one more run over the visitor's whole history.
-EXPLAINED_EVENTS = 100
+# Each costs one more run over the history, of which only the latest events are weighed.
+EXPLAINED_EVENTS, WEIGHED_EVENTS = 100, 1000
+EXPLAINED_SESSIONS = 100
 _CLOCK = {"hour_sin": "%H:%M", "hour_cos": "%H:%M", "weekday": "%A", "weekend": "%A"}
 _START_TREES = {slug(name): name for name in SESSION_MODELS if name.startswith("LightGBM")}
 
@@ -52,15 +53,20 @@ def explain(
     trees = partial(_tree_model, shop.versions, shards, model, version)
     if visitor_id is None:
         name, found = trees()
-        written = write_table(_session_values(found, shards, start), out) if out else None
+        written = (
+            to_file(shop, partial(_session_values, found, shards, start), out) if out else None
+        )
         return OverallExplanation(name, found.drivers(), written)
-    bundle, visitor = shop.versions.read(version), shards[0].visitor(str(visitor_id))
+    bundle, visitor = (
+        shop.versions.read(version),
+        shards[0].visitor(str(visitor_id)).even_if_tireless(),
+    )
     explained = _explain_events(bundle, visitor)
     if not (model or out or bundle.info.tree_inputs):
         return explained
     name, found = trees()
     if out:
-        write_table(_session_values(found, [visitor], start), out)
+        to_file(shop, partial(_session_values, found, [visitor], start), out)
     return replace(explained, trees=name, sessions=_session_shap(found, visitor, start))
 
 
@@ -118,17 +124,16 @@ def _effects(scorer: Scorer, events: pl.DataFrame, timezone: str) -> tuple[list[
         )
         .tail(EXPLAINED_EVENTS)
     )
-    # Each copy of the history passes for a visitor of its own.
+    # Each copy of the history passes for a visitor of its own. The first lacks no event.
+    latest = events.with_row_index("place").tail(WEIGHED_EVENTS)
     copies = pl.concat(
-        events.filter(pl.int_range(pl.len()) != row).with_columns(visitor_id=pl.lit(f"{row:09}"))
-        for row in shown["row"]
+        latest.filter(pl.col("place") != row).with_columns(visitor_id=pl.lit(f"{row + 1:09}"))
+        for row in [-1, *shown["row"]]
     )
-    without = pl.Series([scorer.info.prior[0]])
-    if not copies.is_empty():
-        without = score_events(scorer, copies, pl.col("visitor_id").is_last_distinct())[
-            "p_purchase"
-        ]
-    shown = shown.with_columns(effect=p_purchase.last() - without)
+    whole, *without = score_events(scorer, copies, pl.col("visitor_id").is_last_distinct())[
+        "p_purchase"
+    ]
+    shown = shown.with_columns(effect=whole - pl.Series(without or scorer.info.prior[:1]))
     effects = [EventEffect(*row) for row in shown.select(EventEffect.__struct_fields__).rows()]
     return effects, scores["band"][-1]
 
@@ -145,6 +150,7 @@ def _session_values(
 
 def _session_shap(trees: TreeModel, visitor: Shard, start: datetime | None) -> list[SessionShap]:
     rows, inputs = trees.sessions(visitor, start)
+    rows, inputs = rows.tail(EXPLAINED_SESSIONS), inputs[-EXPLAINED_SESSIONS:]
     rows = rows.with_columns(pl.col("time").dt.convert_time_zone(visitor.config.timezone))
     usual = trees.background.mean(0)
     sessions = []

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import polars as pl
 
@@ -16,6 +16,10 @@ WEEK = timedelta(days=7)
 # A quiet holiday halves a rate; an outage cuts it further, and further than chance could.
 OUTAGE_SHARE = 1 / 3
 OUTAGE_CHANCE = 1e-4
+# With cookies, a tenth of a shop's sessions or more are returns.
+FEWEST_RETURNS = 0.01
+_ENOUGH_SESSIONS = 200
+_STRAY_SHARE, _STRAY_GAP = 0.05, timedelta(days=30)
 
 
 @dataclass(frozen=True)
@@ -25,12 +29,17 @@ class Coverage:
         end: The end of the data: the last activity of any visitor.
         funnel: For each `day` on which any began, the `sessions` and how many reached each step.
         outages: The `day` and `kind` of each step that was seen far less than expected.
+        stray_days: Days that lie apart at either end, with next to no sessions. Those come from
+            wrong clocks, and count for nothing here.
+        sees_returns: Visitors keep their id from one day to the next. Without cookies they don't.
     """
 
     timezone: str
     end: datetime
     funnel: pl.DataFrame
     outages: pl.DataFrame
+    stray_days: Sequence[date] = ()
+    sees_returns: bool = True
 
     @property
     def days(self) -> list[date]:
@@ -71,8 +80,14 @@ def _shard_days(shard: Shard) -> pl.DataFrame:
 def count_days(events: pl.DataFrame, timezone: str) -> pl.DataFrame:
     """One shard's part of the coverage, from its SESSION_FIELDS."""
     sessions = session_table(events, "start", "last_seen", *STEPS).drop_nulls("start")
-    days = sessions.group_by(day=local_day(pl.col("start"), timezone))
-    return days.agg(pl.len().alias("sessions"), pl.sum(*STEPS), pl.max("last_seen"))
+    sessions = sessions.with_columns(day=local_day(pl.col("start"), timezone))
+    # A cookieless id can outlast midnight, and so only a later day is a return.
+    is_back = pl.col("start") - pl.min("start").over("visitor_id") > timedelta(days=1)
+    return (
+        sessions.with_columns(returns=is_back)
+        .group_by("day")
+        .agg(pl.len().alias("sessions"), pl.sum(*STEPS, "returns"), pl.max("last_seen"))
+    )
 
 
 def add_up(parts: Iterable[pl.DataFrame], timezone: str, *, or_empty: bool = False) -> Coverage:
@@ -82,9 +97,34 @@ def add_up(parts: Iterable[pl.DataFrame], timezone: str, *, or_empty: bool = Fal
         raise NotEnoughDataError(
             "No events are left. Choose a later day, or loosen the filters in shop.toml."
         )
+    days = days.group_by("day").agg(pl.exclude("last_seen").sum(), pl.max("last_seen")).sort("day")
+    stray = _stray_days(days["day"].to_list(), days["sessions"].to_list())
+    days = days.filter(~pl.col("day").is_in(pl.Series(stray, dtype=pl.Date).implode()))
     end = days.select(pl.max("last_seen")).item() or datetime.fromtimestamp(0, UTC)
-    funnel = days.drop("last_seen").group_by("day").sum().sort("day")
-    return Coverage(timezone, end, funnel, outages(funnel))
+    funnel = days.drop("last_seen", "returns")
+    # Nobody can be back on the first two days.
+    later = int(days["sessions"].slice(2).sum())
+    sees_returns = later < _ENOUGH_SESSIONS or days["returns"].sum() > FEWEST_RETURNS * later
+    return Coverage(timezone, end, funnel, outages(funnel), stray, sees_returns)
+
+
+def _stray_days(days: list[date], sessions: list[int]) -> list[date]:
+    """Those beyond a long gap, which would have held far more sessions than they do."""
+    total = sum(sessions)
+    # By session, so that many stray days do not become the usual day.
+    ranked = sorted(sessions)
+    usual = next(
+        (n for n, below in zip(ranked, accumulate(ranked), strict=True) if 2 * below >= total), 0
+    )
+    stray: set[date] = set()
+    for place, (before, (day, later)) in enumerate(
+        zip(accumulate(sessions), pairwise(days), strict=False), 1
+    ):
+        if later - day > _STRAY_GAP and (later - day).days * usual >= _ENOUGH_SESSIONS:
+            for beyond, count in ((days[:place], before), (days[place:], total - before)):
+                if count <= min(max(2, _STRAY_SHARE * usual * len(beyond)), total / 100):
+                    stray.update(beyond)
+    return sorted(stray)
 
 
 def outages(funnel: pl.DataFrame) -> pl.DataFrame:

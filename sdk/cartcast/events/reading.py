@@ -1,40 +1,98 @@
 """Stored source rows become the event table: rules, sessions, filters and order apply here.
 
-No step lets a later row change an earlier one's kind, session or place.
+No step lets a later row change an earlier one's kind, session or place. Only a bot's events go
+all together.
 """
 
 from collections import Counter
 from collections.abc import Sequence
-from datetime import timedelta
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
 from cartcast.config import Filters, ShopConfig
+from cartcast.events.orders import with_orders_in_their_sessions, with_whole_orders
 from cartcast.events.sessions import IS_HINDSIGHT, changes
+from cartcast_connectors.batch import without_addresses
 from cartcast_connectors.own_schema import CONNECTOR as OWN_SCHEMA
 from cartcast_core.funnel import Rule, wildcard_regex
 from cartcast_core.schema import KINDS, OWN_RECORD, SESSION, SESSION_TIMEOUT, TIE_BREAKERS
 
-NEEDED = ("visitor_id", "time", "kind", *TIE_BREAKERS, "browser", "source", "user_id", "connector")
+NEEDED = (
+    "visitor_id",
+    "time",
+    "kind",
+    *TIE_BREAKERS,
+    "browser",
+    "source",
+    "user_id",
+    "connector",
+    "value",
+)
+FUTURE = "dated in the future"
 
 _ORDER = ["visitor_id", "time", "kind", *TIE_BREAKERS]
 _KIND = pl.Enum(KINDS)
 
 
-def to_events(rows: pl.DataFrame, config: ShopConfig) -> tuple[pl.DataFrame, Counter[str]]:
-    """The events, and the number of rows left out by reason."""
-    events = _in_order(_with_kinds(rows, config))
+@dataclass
+class LeftOut:
+    """What reading did: the `rows` left out by reason, and each bot's number of events."""
+
+    rows: Counter[str] = field(default_factory=Counter)
+    bots: dict[str, int] = field(default_factory=dict)
+    orders_moved: int = 0
+
+    def without(self, events: pl.DataFrame, reason: str, is_out: pl.Expr) -> pl.DataFrame:
+        mask = events.select(is_out.fill_null(False)).to_series()
+        self.rows += Counter({reason: int(mask.sum())})
+        return events.filter(~mask) if mask.any() else events
+
+
+def to_events(rows: pl.DataFrame, config: ShopConfig) -> tuple[pl.DataFrame, LeftOut]:
+    left_out = LeftOut()
+    # A store of format 1 may hold rows from the future, and mail addresses.
+    rows = left_out.without(rows, FUTURE, pl.col("time") > latest_time())
+    events = _in_order(_with_kinds(without_addresses(rows, ["page"]), config))
     if events["session_id"].has_nulls():
         events = _in_order(_with_sessions(events))
     if events.select(IS_HINDSIGHT.any()).item():
         events = _in_order(_with_ends_in_time(events))
-    left_out: Counter[str] = Counter()
+    events = left_out.without(events, "repeated row", ~changes(*_ORDER))
+    if not (bots := _tireless(events, config.filters)).is_empty():
+        is_bot = pl.col("visitor_id").is_in(bots.implode())
+        left_out.bots = dict(events.filter(is_bot).group_by("visitor_id").len().rows())
+        events = left_out.without(events, "bot", is_bot)
     for reason, is_out in _exclusions(config.filters).items():
-        mask = events.select(is_out.fill_null(False)).to_series()
-        if mask.any():
-            left_out[reason] = int(mask.sum())
-            events = events.filter(~mask)
-    return events.with_columns(pl.col("kind").cast(pl.String)), left_out
+        events = left_out.without(events, reason, is_out)
+    events, left_out.orders_moved = with_orders_in_their_sessions(events.cast({"kind": pl.String}))
+    whole = with_whole_orders(events)
+    left_out.rows += Counter({"repeated order": events.height - whole.height})
+    return whole, left_out
+
+
+def latest_time() -> datetime:
+    """No event is later. The margin is for wrong clocks and zones."""
+    return datetime.now(UTC) + timedelta(days=1)
+
+
+def _tireless(events: pl.DataFrame, filters: Filters) -> pl.Series:
+    """The visitors who did more in 30 days than any person does."""
+
+    def doing(rows: pl.DataFrame, most: int) -> pl.Series:
+        is_same = pl.col("visitor_id") == pl.col("visitor_id").shift(most)
+        return rows.filter(is_same, pl.col("time").diff(most) < timedelta(days=30))["visitor_id"]
+
+    events = events.select(*SESSION, "time")
+    busy = events["visitor_id"].filter(
+        events["visitor_id"] == events["visitor_id"].shift(filters.bot_sessions_per_month)
+    )
+    starts = events.filter(pl.col("visitor_id").is_in(busy.unique().implode())).filter(
+        pl.struct(SESSION).is_first_distinct()
+    )
+    by_events = doing(events, filters.bot_events_per_month)
+    return pl.concat([by_events, doing(starts, filters.bot_sessions_per_month)]).unique()
 
 
 def _in_order(events: pl.DataFrame) -> pl.DataFrame:
@@ -63,12 +121,12 @@ def _with_kinds(rows: pl.DataFrame, config: ShopConfig) -> pl.DataFrame:
 
 
 def _kinds_by(rules: Sequence[Rule], rows: pl.DataFrame, applies: pl.Expr) -> list[pl.Expr]:
-    fields = {field for rule in rules for field in rule.conditions()}
-    distinct = {field: rows[field].unique() for field in fields}
+    fields = {name for rule in rules for name in rule.conditions()}
+    distinct = {name: rows[name].unique() for name in fields}
 
-    def matches(field: str, regex: str) -> pl.Expr:
-        matching = distinct[field].filter(distinct[field].str.contains(f"(?i){regex}"))
-        return pl.col(field).is_in(matching.implode()) if len(matching) else pl.lit(False)
+    def matches(name: str, regex: str) -> pl.Expr:
+        matching = distinct[name].filter(distinct[name].str.contains(f"(?i){regex}"))
+        return pl.col(name).is_in(matching.implode()) if len(matching) else pl.lit(False)
 
     return [
         pl.when(applies, *(matches(*given) for given in rule.conditions().items())).then(
@@ -121,19 +179,16 @@ def _exclusions(filters: Filters) -> dict[str, pl.Expr]:
         return row - pl.when(is_start).then(row).forward_fill()
 
     is_order = (pl.col("kind") == "purchase") & pl.col("order_id").is_not_null()
-    order = pl.when(is_order).then(pl.concat_str("visitor_id", "order_id", separator="\n"))
     shows_staff = (
         matches("visitor_id", filters.staff_visitor_ids)
         | matches("user_id", filters.staff_user_ids)
         | matches("page", filters.staff_pages)
     )
     return {
-        "repeated row": ~changes(*_ORDER),
         "bot": matches("browser", filters.bot_browsers)
         | matches("source", filters.bot_sources)
         | (since_last(changes(*SESSION)) >= filters.bot_events_per_session),
         # From the first sign on: what came before must not depend on it.
         "staff": since_last(shows_staff) <= since_last(changes("visitor_id")),
         "test order": is_order & matches("order_id", filters.test_order_ids),
-        "repeated order": is_order & ~order.is_first_distinct(),
     }

@@ -3,12 +3,13 @@
 from datetime import datetime
 
 import polars as pl
+import polars.selectors as cs
 
 from cartcast_core.schema import PURCHASE_INSTANT, SESSION, SESSION_TIMEOUT, STAGES
 
 STEPS = ("page_view", *STAGES, "purchase")
 # All that the facts up to `revenue` read.
-SESSION_FIELDS = (*SESSION, "time", "kind", "name", "stages")
+SESSION_FIELDS = (*SESSION, "time", "kind", "name", "stages", "connector")
 
 _TIME, _KIND = pl.col("time"), pl.col("kind")
 IS_END, IS_PURCHASE = _KIND == "session_end", _KIND == "purchase"
@@ -16,6 +17,7 @@ IS_END, IS_PURCHASE = _KIND == "session_end", _KIND == "purchase"
 IS_HINDSIGHT = IS_END | pl.col("name").eq_missing("session_end")
 # A funnel rule may have given a page view another kind.
 IS_PAGE = (_KIND == "page_view") | pl.col("name").eq_missing("page_view")
+_IS_MATOMO = pl.any_horizontal(False, cs.by_name("connector", require_all=False) == "matomo")
 
 
 def changes(*columns: str) -> pl.Expr:
@@ -43,6 +45,8 @@ FACTS = {
     "over_at": pl.when(IS_END).then(_TIME).otherwise(_TIME + SESSION_TIMEOUT).max(),
     "bought_at": pl.when(IS_PURCHASE).then(_TIME).min(),
     **{step: shows(step).any() for step in STEPS},
+    # Matomo erases a visit's cart when it is ordered, so there an order is the only sign of it.
+    "add_to_cart": (shows("add_to_cart") | (IS_PURCHASE & _IS_MATOMO)).any(),
     "revenue": pl.when(IS_PURCHASE).then("value").sum(),
     **{name: pl.col(name).first(ignore_nulls=True) for name in ("source", "medium", "device")},
 }

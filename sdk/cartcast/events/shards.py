@@ -1,6 +1,5 @@
 """The store cut into ranges of visitors, each small enough to hold in memory."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -9,13 +8,16 @@ from itertools import pairwise
 from math import ceil
 
 import polars as pl
+from msgspec import structs
 
 from cartcast.config import ShopConfig
-from cartcast.events.reading import NEEDED, to_events
+from cartcast.events.logins import Logins, read_logins, with_visits_back
+from cartcast.events.reading import NEEDED, LeftOut, to_events
 from cartcast.events.sessions import is_from
 from cartcast.events.store import DataFile, Store
 from cartcast.workers import LOCAL_TASKS, Workers
 from cartcast_connectors.batch import COARSENESS, EVENT_SCHEMA
+from cartcast_core.schema import SESSION
 
 SHARD_ROWS = 250_000
 
@@ -27,6 +29,8 @@ class Shard:
     store: Store
     files: Sequence[DataFile]
     config: ShopConfig
+    logins: Logins
+    lease: object = None
     low: str | None = None
     high: str | None = None
     until: datetime | None = None
@@ -34,35 +38,50 @@ class Shard:
     def visitor(self, visitor_id: str) -> "Shard":
         return replace(self, low=visitor_id, high=visitor_id + "\0")
 
+    def even_if_tireless(self) -> "Shard":
+        """With the visitors who count as bots only because they did so much."""
+        lifted = dict.fromkeys(("bot_events_per_month", "bot_sessions_per_month"), 2**31 - 1)
+        filters = structs.replace(self.config.filters, **lifted)
+        return replace(self, config=structs.replace(self.config, filters=filters))
+
     def events(self, columns: Sequence[str] = tuple(EVENT_SCHEMA)) -> pl.DataFrame:
         """The event table, in the model's order. Fewer columns read faster."""
         return self.read(columns)[0]
 
-    def read(self, columns: Sequence[str]) -> tuple[pl.DataFrame, Counter[str]]:
-        """The event table, and how many stored rows it leaves out, by reason."""
-        rows = self.store.scan(self.files)
-        if self.low is not None:
-            rows = rows.filter(pl.col("visitor_id") >= self.low)
-        if self.high is not None:
-            rows = rows.filter(pl.col("visitor_id") < self.high)
-        if len({file.partition.connector for file in self.files} & COARSENESS.keys()) > 1:
-            coarseness = pl.col("connector").replace_strict(COARSENESS, default=None)
-            finest = coarseness.min().over("visitor_id", "day")
-            rows = rows.filter(coarseness.is_null() | (coarseness == finest))
-        read = dict.fromkeys([*NEEDED, *columns])
-        events, left_out = to_events(rows.select(*read).collect(), self.config)
+    def read(self, columns: Sequence[str]) -> tuple[pl.DataFrame, LeftOut]:
+        names = list(dict.fromkeys([*NEEDED, *columns]))
+        rows = self.store.latest(partial(self._rows, names), self.files)
+        events, left_out = to_events(rows, self.config)
         if self.until is not None:
             events = events.filter(pl.col("time") < self.until)
         return events.select(columns), left_out
+
+    def _rows(self, columns: Sequence[str], files: Sequence[DataFile]) -> pl.DataFrame:
+        rows = self.store.scan(files).filter(self._holds("visitor_id"))
+        if len({file.partition.connector for file in files} & COARSENESS.keys()) > 1:
+            coarseness = pl.col("connector").replace_strict(COARSENESS, default=None)
+            finest = coarseness.min().over("visitor_id", "day")
+            rows = rows.filter(coarseness.is_null() | (coarseness == finest))
+        if (moves := self.logins.moves).is_empty():
+            return rows.select(columns).collect()
+        coming = moves.filter(self._holds("new_visitor_id"), ~self._holds("visitor_id"))
+        others = self.store.scan(files).join(coming.lazy(), on=SESSION, how="semi")
+        together = pl.concat([rows, others]).select(columns).collect()
+        return with_visits_back(together, moves).filter(self._holds("visitor_id"))
+
+    def _holds(self, column: str) -> pl.Expr:
+        from_low = pl.col(column) >= (self.low or "")
+        return from_low if self.high is None else from_low & (pl.col(column) < self.high)
 
 
 def cut_at(shards: Sequence[Shard], until: datetime | None) -> list[Shard]:
     return [replace(shard, until=until) for shard in shards]
 
 
-def cut_into_shards(store: Store, config: ShopConfig) -> list[Shard]:
+def cut_into_shards(
+    store: Store, config: ShopConfig, lease: object, files: Sequence[DataFile]
+) -> list[Shard]:
     """At least one shard, in the order of visitor ids."""
-    files = store.files()
     total = sum(file.rows for file in files)
     # Whole rounds, so that no thread sits idle during the last.
     count = 1 if total <= SHARD_ROWS else LOCAL_TASKS * ceil(total / SHARD_ROWS / LOCAL_TASKS)
@@ -71,7 +90,8 @@ def cut_into_shards(store: Store, config: ShopConfig) -> list[Shard]:
         ids = store.scan(files).select("visitor_id").gather_every(ceil(total / count / 200))
         sample = ids.collect(engine="streaming").to_series().sort()
         bounds += sorted({sample[len(sample) * n // count] for n in range(1, count)})
-    return [Shard(store, files, config, *ends) for ends in pairwise([None, *bounds, None])]
+    shard = partial(Shard, store, files, config, read_logins(store, files), lease)
+    return [shard(*ends) for ends in pairwise([None, *bounds, None])]
 
 
 def read_events(

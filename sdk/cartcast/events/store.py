@@ -4,9 +4,11 @@ import json
 import re
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
+from itertools import groupby
+from typing import TypeVar
 from uuid import uuid4
 
 import polars as pl
@@ -15,9 +17,12 @@ from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.fs import DeltaStorageHandler
 from deltalake.transaction import AddAction, RemoveAction
 
-from cartcast_connectors.batch import EVENT_SCHEMA
+from cartcast.output import writing
+from cartcast_connectors.batch import FREE_TEXT, ROW_SCHEMA, without_addresses
 from cartcast_core.errors import CartcastError, InputError
 from cartcast_core.formats import EVENTS
+
+T = TypeVar("T")
 
 _DESCRIPTION = "cartcast events, format "
 # Files are sorted by visitor, so that a shard reads only its own few row groups of each.
@@ -25,7 +30,8 @@ ROW_GROUP = 8192
 
 # One join keeps all cores busy, so a second at once would only double the memory.
 _JOINING = threading.Lock()
-_OUR_FILE = re.compile(r"connector=[^/]+/day=[^/]+/[^/]+\.parquet")
+_PARTITIONS = ["connector", "day"]
+OUR_FILE = re.compile(r"connector=[^/]+/day=[^/]+/[^/]+\.parquet")
 
 
 @dataclass(frozen=True, order=True)
@@ -63,17 +69,28 @@ class Store:
 
     def scan(self, files: Sequence[DataFile]) -> pl.LazyFrame:
         """Source rows as stored, with `connector` and `day`."""
-        partition = {"connector": pl.String(), "day": pl.Date()}
-        if not files:
-            return pl.LazyFrame(schema={**EVENT_SCHEMA, **partition})
-        return pl.scan_parquet(
-            [f"{self.uri}/{file.path}" for file in files],
-            glob=False,
-            schema=EVENT_SCHEMA,
-            missing_columns="insert",
-            hive_partitioning=True,
-            hive_schema=partition,
-        )
+        scans = []
+        for connector, own in groupby(files, lambda file: file.partition.connector):
+            paths = [f"{self.uri}/{file.path}" for file in own]
+            # Not polars' own reading of partitions, which takes in the folders above the table.
+            rows = pl.scan_parquet(
+                paths, glob=False, hive_partitioning=False, schema=ROW_SCHEMA,
+                missing_columns="insert", include_file_paths="day",
+            )  # fmt: skip
+            day = pl.col("day").str.extract(r"day=([\d-]+)/[^/]+$").str.to_date("%Y-%m-%d")
+            scans.append(rows.select(*ROW_SCHEMA, connector=pl.lit(connector), day=day))
+        empty = pl.LazyFrame(schema={**ROW_SCHEMA, "connector": pl.String(), "day": pl.Date()})
+        return pl.concat(scans) if scans else empty
+
+    def latest(self, read: Callable[[Sequence[DataFile]], T], files: Sequence[DataFile]) -> T:
+        """`read(files)` or, if someone's erasure has deleted one of them, of the present files."""
+        while True:
+            try:
+                return read(files)
+            except (OSError, pl.exceptions.PolarsError):
+                if set(files) <= set(present := self.files()):
+                    raise
+                files = present
 
     def write(self, partition: Partition, rows: pl.DataFrame) -> DataFile:
         """Write rows, sorted by visitor, to a file that no reader sees before `commit`."""
@@ -87,13 +104,14 @@ class Store:
 
     def _sink(self, partition: Partition, rows: pl.LazyFrame, count: int) -> DataFile:
         path = f"connector={partition.connector}/day={partition.day}/{uuid4().hex}.parquet"
-        rows.select(*EVENT_SCHEMA).sink_parquet(
-            f"{self.uri}/{path}",
-            compression="zstd",
-            compression_level=1,
-            row_group_size=ROW_GROUP,
-            mkdir=True,
-        )
+        with writing(self.uri):
+            rows.select(*ROW_SCHEMA).sink_parquet(
+                f"{self.uri}/{path}",
+                compression="zstd",
+                compression_level=1,
+                row_group_size=ROW_GROUP,
+                mkdir=True,
+            )
         (written,) = DeltaStorageHandler(self.uri).get_file_info([path])
         return DataFile(partition, path, count, written.size)
 
@@ -110,26 +128,52 @@ class Store:
                 AddAction(file.path, file.size, file.partition.values(), now, True, stats)
             )
         if actions:
-            table = self.create()
-            table.create_write_transaction(actions, "append", table.schema(), ["connector", "day"])
+            with writing(self.uri):
+                table = self.create()
+                table.create_write_transaction(actions, "append", table.schema(), _PARTITIONS)
+
+    def rewrite(
+        self, files: Iterable[DataFile], change: Callable[[pl.DataFrame], pl.DataFrame]
+    ) -> None:
+        """Commit each file's rows as changed. Giving a frame back as it came leaves its file."""
+        old, new = [], []
+        for file in files:
+            if (changed := change(rows := self.scan([file]).collect())) is not rows:
+                old.append(file)
+                new += [self.write(file.partition, changed)] if changed.height else []
+        self.commit(add=new, remove=old)
+
+    def remove(self, days: Container[tuple[str, date]], is_out: pl.Expr) -> None:
+        """Delete rows of these connectors and days for good, whoever may be reading them."""
+        self.migrate()
+        files = [f for f in self.files() if (f.partition.connector, f.partition.day) in days]
+        self.rewrite(files, lambda rows: rows.filter(~is_out))
+        self.vacuum()
 
     def create(self) -> DeltaTable:
-        """The table, with every field of today's schema. Call it before the first `write`."""
-        schema = Schema.from_arrow(self.scan([]).collect().to_arrow().schema)
-        description = f"{_DESCRIPTION}{EVENTS.version}"
-        table = self._open() or DeltaTable.create(
-            self.uri,
-            schema,
-            partition_by=["connector", "day"],
-            description=description,
-            configuration={"delta.dataSkippingStatsColumns": "time"},
-        )
+        """Before the first `write`."""
+        with writing(self.uri):
+            return self._open() or DeltaTable.create(
+                self.uri,
+                self._schema(),
+                partition_by=_PARTITIONS,
+                description=f"{_DESCRIPTION}{EVENTS.version}",
+                configuration={"delta.dataSkippingStatsColumns": "time"},
+            )
+
+    def migrate(self) -> None:
+        """Bring the table to the present format, before a change. It is read alike in any."""
+        table = self.create()
         stored = {field.name for field in table.schema().fields}
-        if added := [field for field in schema.fields if field.name not in stored]:
+        if added := [field for field in self._schema().fields if field.name not in stored]:
             table.alter.add_columns(added)
-        if table.metadata().description != description:
-            table.alter.set_table_description(description)
-        return table
+        if table.metadata().description == f"{_DESCRIPTION}1":
+            # Format 1 kept mail addresses.
+            self.rewrite(self.files(), lambda rows: without_addresses(rows, FREE_TEXT))
+            self.create().alter.set_table_description(f"{_DESCRIPTION}{EVENTS.version}")
+
+    def _schema(self) -> Schema:
+        return Schema.from_arrow(self.scan([]).collect().to_arrow().schema)
 
     def vacuum(self) -> None:
         """Delete replaced files, and those that a killed or failed load left behind."""
@@ -137,7 +181,7 @@ class Store:
             unlisted = table.vacuum(0, dry_run=True, enforce_retention_duration=False, full=True)
             # Delta itself would also delete whatever else someone keeps in that place.
             storage = DeltaStorageHandler(self.uri)
-            for path in filter(_OUR_FILE.match, unlisted):
+            for path in filter(OUR_FILE.match, unlisted):
                 if storage.get_file_info([path])[0].is_file:
                     storage.delete_file(path)
 

@@ -9,6 +9,7 @@ from typing import Any
 from cartcast.days import Day
 from cartcast.folder import ShopFolder
 from cartcast.ingest.admission import Admission, read_erased
+from cartcast.ingest.loaded import remember_loaded
 from cartcast.ingest.loader import Loader, LoadSummary, Part
 from cartcast.ingest.pull import pull, pull_visitor
 from cartcast.workers import Workers
@@ -39,22 +40,28 @@ def load(
         )
     if visitor is not None and picks_days:
         raise InputError("`visitor=` pulls a whole history. Leave out the options about days.")
-    parts = _parts(inputs, shop.locale)
+    config, files = shop.config, list[Path]()
+    parts = _parts(inputs, shop.locale, files)
     source = None if inputs else source_of(shop, source)
-    kept_days = shop.config.retention_days
+    kept_days = config.retention_days
     first_day = None if kept_days is None else datetime.now(UTC).date() - timedelta(kept_days)
     with shop.locked():
-        loader = Loader(shop.store, Workers(dask), Admission(read_erased(shop.path), first_day))
+        admission = Admission(config, read_erased(shop.path), first_day)
+        loader = Loader(shop.store, Workers(dask), admission)
+        admission.keep_experiments(shop.store.scan(loader.expired()))
         try:
-            loader.drop_expired_days()
             if source is None:
                 loader.commit(parts)
+                remember_loaded(shop.path, files)
             elif visitor is not None:
                 pull_visitor(loader, source, visitor)
             else:
                 pull(loader, source, shop.path, since, until, again, announce)
+            # Only once all else has worked, and whoever may be reading.
+            if loader.drop_expired_days():
+                shop.store.vacuum()
         finally:
-            shop.store.vacuum()
+            shop.tidy()
     return loader.summary()
 
 
@@ -75,11 +82,13 @@ def source_of(shop: ShopFolder, given: object = None) -> Source:
     return given
 
 
-def _parts(inputs: Any, locale: Locale) -> list[Part]:
+def _parts(inputs: Any, locale: Locale, found: list[Path]) -> list[Part]:
+    """Adds the files that it finds to `found`."""
     if isinstance(inputs, list | tuple):
-        return [part for one in inputs for part in _parts(one, locale)]
+        return [part for one in inputs for part in _parts(one, locale, found)]
     if isinstance(inputs, str | Path):
         files = find_files([Path(inputs).expanduser().absolute()])
+        found += files
         return [partial(read_file, file, locale) for file in files]
     frame = as_frame(inputs)
     try:

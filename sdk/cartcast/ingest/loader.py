@@ -1,14 +1,15 @@
 """Commits batches to the store, and sums up what became of their rows."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
 
-from cartcast.events.store import Store
-from cartcast.ingest.admission import Admission, Erased
-from cartcast.ingest.staging import REPEATED, Staged, publish, stage
+from cartcast.days import in_words
+from cartcast.events.store import DataFile, Store
+from cartcast.ingest.admission import Admission
+from cartcast.ingest.screening import screen
+from cartcast.ingest.staging import Staged, publish, stage
 from cartcast.output import Result
 from cartcast.workers import Workers
 from cartcast_connectors.batch import Batch
@@ -48,7 +49,7 @@ class Loader:
 
     store: Store
     workers: Workers
-    admission: Admission = field(default_factory=lambda: Admission(Erased()))
+    admission: Admission
     _total: Staged = field(default_factory=Staged)
     _days_changed: int = 0
     _days_unchanged: int = 0
@@ -61,18 +62,24 @@ class Loader:
             partial(_stage_part, self.store, self.admission), parts, label
         ):
             staged.add(part)
+        screen(self.store, staged, self.admission.config)
+        self.store.migrate()
         for change in publish(self.store, staged, self.workers):
-            staged.left_out += Counter({REPEATED: change.repeats})
+            staged.left_out += change.left_out
             self._days_changed += change.file is not None
             self._days_unchanged += change.file is None
         self._total.add(staged)
 
-    def drop_expired_days(self) -> None:
+    def expired(self) -> list[DataFile]:
         first_day = self.admission.first_day
-        if first_day and (old := [f for f in self.store.files() if f.partition.day < first_day]):
+        return [file for file in self.store.files() if first_day and file.partition.day < first_day]
+
+    def drop_expired_days(self) -> bool:
+        if old := self.expired():
             self.store.commit(add=[], remove=old)
-            rows = sum(file.rows for file in old)
-            self.note(f"Deleted {rows:,} rows from before {first_day}: retention_days has passed.")
+            rows, days = sum(f.rows for f in old), in_words({f.partition.day for f in old})
+            self.note(f"Deleted {rows:,} rows of {days}: retention_days has passed.")
+        return bool(old)
 
     def note(self, sentence: str) -> None:
         self._total.add(Staged(notes=[sentence]))

@@ -8,8 +8,10 @@ from functools import partial
 from pathlib import Path
 
 import msgspec
+import polars as pl
 
 from cartcast.days import Day, parse_day
+from cartcast.events.logins import read_logins
 from cartcast.events.store import Store
 from cartcast.ingest.loader import Loader
 from cartcast.output import write_bytes
@@ -36,7 +38,12 @@ class SettledDays:
     def __init__(self, folder: Path, source: Source, store: Store) -> None:
         name = hashlib.sha256(source.identity.encode()).hexdigest()[:16]
         self._file = folder / "pulls" / f"{name}.json"
-        stored = {(file.partition.connector, file.partition.day) for file in store.files()}
+        files = store.files()
+        stored = {(file.partition.connector, file.partition.day) for file in files}
+        if read_logins(store, files).untraced:
+            # Format 1 did not keep what undoes a login.
+            old = store.scan(files).filter(pl.col("provisional").is_null(), connector="matomo")
+            stored -= set(old.select("connector", "day").unique().collect().rows())
         # A day that has gone from the store, or a new store, needs pulling again.
         self._days = {
             day: connector

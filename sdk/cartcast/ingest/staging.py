@@ -9,11 +9,12 @@ import polars as pl
 
 from cartcast.events.store import DataFile, Partition, Store
 from cartcast.workers import Workers
-from cartcast_connectors.batch import EVENT_SCHEMA, Batch
+from cartcast_connectors.batch import ROW_SCHEMA, Batch
 from cartcast_core.schema import TIE_BREAKERS
 
 IDENTITY = ["visitor_id", "time", "kind", *TIE_BREAKERS]
-REPEATED = "repeated row"
+REPEATED, SUPERSEDED = "repeated row", "its day has a final table"
+_SAME_ROW = ["visitor_id", "time", "kind"]
 # Few rows agree in these, so most days need no comparison of the other fields.
 _LEADING = ["visitor_id", "time", "name"]
 
@@ -40,7 +41,7 @@ class DayChange:
 
     file: DataFile | None
     replaced: Sequence[DataFile]
-    repeats: int
+    left_out: Counter[str]
 
 
 def stage(store: Store, batches: Iterable[Batch]) -> Staged:
@@ -77,22 +78,32 @@ def _merge_day(store: Store, day: tuple[list[DataFile], list[tuple[DataFile, str
     stored, arrived = day
     first, replaces = arrived[0]
     if not stored and len(arrived) == 1:
-        return DayChange(first, [], 0)
+        return DayChange(first, [], Counter())
 
     parts = [file for file, _ in arrived]
-    if not stored and replaces != "session" and _are_disjoint(store, parts):
-        return DayChange(store.join(parts), [], 0)
+    states = store.scan([*parts, *stored]).select("provisional").unique().collect().to_series()
+    is_mixed = states.drop_nulls().len() > 1
+    if not (stored or is_mixed) and replaces != "session" and _are_disjoint(store, parts):
+        return DayChange(store.join(parts), [], Counter())
 
     def read(files: list[DataFile]) -> pl.DataFrame:
-        return store.scan(files).select(*EVENT_SCHEMA).collect()
+        return store.scan(files).select(*ROW_SCHEMA).collect()
 
-    new = _newest([read([file]) for file, _ in arrived], replaces)
-    old = read(stored)
-    merged = new if replaces == "day" else _newest([old, new], replaces)
-    repeats = sum(file.rows for file, _ in arrived) - new.height
+    # Google drops spam and late refusals of consent from the final table, so it replaces all.
+    is_kept = ~(pl.col("provisional").fill_null(False) & is_mixed)
+    copies, old = [read([file]).filter(is_kept) for file in parts], read(stored)
+    new, admitted = _newest(copies, replaces), sum(copy.height for copy in copies)
+    superseded = sum(file.rows for file in parts) - admitted
+    left_out = Counter({REPEATED: admitted - new.height, SUPERSEDED: superseded})
+    # Format 1 made other pages and orders of the same source rows, so new ones replace its own.
+    unknown = old.filter(pl.col("provisional").is_null())
+    if replaces == "event":
+        unknown = unknown.join(new, on=_SAME_ROW, how="anti")
+    kept = pl.concat([unknown, old.filter(pl.col("provisional").is_not_null(), is_kept)])
+    merged = new if replaces == "day" and new.height else _newest([kept, new], replaces)
     if merged.height == old.height and merged.equals(_without_repeats(old)):
-        return DayChange(None, [], repeats)
-    return DayChange(store.write(first.partition, merged), stored, repeats)
+        return DayChange(None, [], left_out)
+    return DayChange(store.write(first.partition, merged), stored, left_out)
 
 
 def _are_disjoint(store: Store, files: list[DataFile]) -> bool:
@@ -112,14 +123,14 @@ def _newest(copies: list[pl.DataFrame], replaces: str) -> pl.DataFrame:
         rows = rows.with_columns(reach=reach)
         rows = rows.filter(pl.col("reach").eq_missing(pl.max("reach").over("session_id")))
         rows = rows.filter(pl.col("copy") == pl.max("copy").over("session_id"))
-        return _without_repeats(rows.select(*EVENT_SCHEMA))
+        return _without_repeats(rows.select(*ROW_SCHEMA))
     rows = rows.drop("copy").sort(_LEADING, maintain_order=True)
     if not _has_ties(rows):
         return rows
-    # An intraday copy lacks some fields, and must not blank them whichever is loaded last.
-    details = [name for name in EVENT_SCHEMA if name not in IDENTITY]
+    # An older copy may lack some fields, and must not blank them whichever is loaded last.
+    details = [name for name in ROW_SCHEMA if name not in IDENTITY]
     merged = rows.group_by(IDENTITY).agg(pl.col(details).last(ignore_nulls=True))
-    return _without_repeats(merged.select(*EVENT_SCHEMA))
+    return _without_repeats(merged.select(*ROW_SCHEMA))
 
 
 def _without_repeats(rows: pl.DataFrame) -> pl.DataFrame:
@@ -127,7 +138,7 @@ def _without_repeats(rows: pl.DataFrame) -> pl.DataFrame:
     rows = rows.sort(_LEADING)
     if not _has_ties(rows):
         return rows
-    rest = [name for name in EVENT_SCHEMA if name not in _LEADING]
+    rest = [name for name in ROW_SCHEMA if name not in _LEADING]
     return rows.sort(*_LEADING, *rest).unique(IDENTITY, keep="last", maintain_order=True)
 
 

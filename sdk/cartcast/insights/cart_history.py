@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from cartcast.events.people import with_person
 from cartcast.insights.shop_baskets import LISTED_ITEMS
 from cartcast_connectors.batch import UTC_TIME
 from cartcast_core.schema import LIST_SEPARATOR
@@ -117,14 +118,9 @@ def replay(events: pl.DataFrame) -> pl.DataFrame:
     A person is a user id across devices, or else a visitor id. `back_at` is the start of their
     next visit and `bought_at` their next purchase.
     """
-    anonymous = pl.when(pl.col("user_id").is_null()).then("visitor_id")
     rows = (
-        _without_shown_lists(events)
-        .with_columns(anonymous=anonymous)
-        .with_row_index("person")
-        .with_columns(
-            person=pl.min("person").over("user_id", "anonymous"), time=pl.col("time").dt.epoch("us")
-        )
+        with_person(_without_shown_lists(events))
+        .with_columns(time=pl.col("time").dt.epoch("us"))
         .sort("person", "time", maintain_order=True)
         .select(_Event._fields)
     )

@@ -8,17 +8,30 @@ import polars as pl
 
 from cartcast.days import Day
 from cartcast.events.coverage import add_up, count_days
-from cartcast.events.sessions import FACTS, IS_END, SESSION_FIELDS, shows
+from cartcast.events.people import SIGNED_IN
+from cartcast.events.returns import return_chance
+from cartcast.events.sessions import (
+    FACTS,
+    IS_END,
+    IS_HINDSIGHT,
+    IS_PAGE,
+    IS_PURCHASE,
+    SESSION_FIELDS,
+    shows,
+)
 from cartcast.events.shards import Shard
 from cartcast.folder import ShopFolder
 from cartcast.insights.cart_history import replay
-from cartcast.insights.return_chance import return_chance
 from cartcast.insights.shop_baskets import listed
 from cartcast.workers import Workers
 from cartcast_core.errors import InputError
 from cartcast_core.schema import CART_KINDS, CHECKOUT_KINDS, SESSION, SESSION_TIMEOUT
 
-CART_COLUMNS = (*SESSION_FIELDS, "user_id", "value", "product_id", "products")
+CART_COLUMNS = (
+    *(*SESSION_FIELDS, "user_id", "value", "product_id", "products"),
+    *("order_id", "goal", "event_action"),
+)
+_FACTS = dict.fromkeys(("reached_checkout", "bought_before", "returning", "untouched"), 0.0)
 
 
 @dataclass(frozen=True)
@@ -49,12 +62,12 @@ def cart_events(events: pl.DataFrame, timezone: str) -> CartEvents:
     )
     days = count_days(events, timezone)
     matters = (is_cart | pl.col("user_id").is_not_null()).any().over("visitor_id")
-    events = events.filter(matters).with_columns(
-        pl.col("user_id").forward_fill().backward_fill().over("visitor_id"),
-        # A session's end is recorded late. What it tells was so at the last activity.
-        time=pl.when(IS_END)
-        .then(pl.coalesce(FACTS["last_seen"].over(SESSION), "time"))
-        .otherwise("time"),
+    # A session's end is recorded late. What it tells was so at the last activity.
+    told_at = pl.coalesce(FACTS["last_seen"].over(SESSION), "time")
+    events = (
+        events.filter(matters)
+        .filter(~_is_bought_cart())
+        .with_columns(SIGNED_IN, time=pl.when(IS_END).then(told_at).otherwise("time"))
     )
     visit = pl.struct(*SESSION, "user_id")
     kept = events.filter(is_cart | visit.is_first_distinct() | visit.is_last_distinct()).select(
@@ -67,6 +80,15 @@ def cart_events(events: pl.DataFrame, timezone: str) -> CartEvents:
         at_checkout=pl.col("kind").is_in(CHECKOUT_KINDS) | shows("checkout"),
     )
     return CartEvents(kept, days)
+
+
+def _is_bought_cart() -> pl.Expr:
+    """Matomo clears a cart for an order of its own, but not for a goal or a page that is one."""
+    is_by_rule = IS_PAGE | pl.col("goal").is_not_null() | pl.col("event_action").is_not_null()
+    bought_at = pl.when(IS_PURCHASE, is_by_rule, pl.col("order_id").is_null()).then("time").max()
+    added_at = pl.when(pl.col("kind") == "add_to_cart", ~IS_HINDSIGHT).then("time").max()
+    is_bought = bought_at.is_not_null() & (added_at <= bought_at).fill_null(True)
+    return IS_HINDSIGHT & ~IS_PURCHASE & is_bought.over(SESSION)
 
 
 def abandoned_carts(
@@ -100,5 +122,5 @@ def abandoned_carts(
         "products",
         "reached_checkout",
         "bought_before",
-        p_return=return_chance(pauses, carts, coverage),
+        p_return=return_chance(pauses, carts, _FACTS, coverage).round(5),
     ).sort("left_at", "visitor_id", "user_id", descending=[True, False, False])

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import polars as pl
 
 from cartcast.folder import ShopFolder
+from cartcast.ingest.outputs import writable
 from cartcast.insights.association import Search, check_choice, mine
 from cartcast.insights.baskets import Baskets, from_lists
 from cartcast.output import Written, write_table
@@ -43,6 +44,8 @@ def rules(
     if isinstance(source, str | Path):
         source = Path(source).expanduser()
         source = ShopFolder(source) if source.is_dir() else source
+    if out is not None:
+        out = writable(out, source if isinstance(source, ShopFolder) else None, source)
     if isinstance(source, ShopFolder):
         if form or id_column or item_column:
             raise InputError("`form=`, `id_column=` and `item_column=` are only for files.")

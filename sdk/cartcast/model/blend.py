@@ -10,29 +10,38 @@ from cartcast.model.features import Features, Featurizer
 from cartcast.model.labels import path_of
 from cartcast.model.network import DoubleLstm
 from cartcast.model.trees import Trees
-from cartcast_core.bundle import PATHS
+from cartcast_core.bundle import OUTPUTS, PATHS
 
 TREES_SHARE = 0.35
 
 
 class Blend(nn.Module):
-    """`calibration` is the slope and the intercept for the blended log-odds."""
+    """`calibration` is the slope and the intercept for the blended log-odds.
+
+    Without `week`, there is no `p_purchase_7d` among the `outputs`.
+    """
 
     calibration: Tensor
     ruled_out: Tensor
     step_bits: Tensor
 
     def __init__(
-        self, featurize: Featurizer, networks: Sequence[DoubleLstm], trees: Trees | None
+        self,
+        featurize: Featurizer,
+        networks: Sequence[DoubleLstm],
+        trees: Trees | None,
+        *,
+        week: bool = True,
     ) -> None:
         super().__init__()
         self.featurize, self.networks, self.trees = featurize, nn.ModuleList(networks), trees
+        self.outputs = tuple(name for name in OUTPUTS if week or name != "p_purchase_7d")
         self.register_buffer("calibration", torch.tensor([1.0, 0.0]))
         self.register_buffer("step_bits", torch.tensor([1, 2, 4]))
         self.register_buffer("ruled_out", torch.tensor([_ruled_out(bits) for bits in range(8)]))
 
     def forward(self, events: Tensor, at: Tensor) -> Tensor:
-        """bundle.OUTPUTS for the rows `at`."""
+        """`outputs` for the rows `at`."""
         features = self.featurize(events)
         logits = self._network_logits(features, at)
         reached = features.has_reached[at].long()
@@ -46,8 +55,8 @@ class Blend(nn.Module):
         paths = (logits[:, len(HEADS) :] + self.ruled_out[steps]).softmax(1)
         # A visitor cannot both stop here and go on to buy.
         leave = torch.minimum(leave, 1 - purchase)
-        within_week = purchase + no_purchase * later
-        return torch.cat([purchase, leave, within_week, paths * no_purchase, 1 - no_purchase], 1)
+        week = [purchase + no_purchase * later] if self.outputs == OUTPUTS else []
+        return torch.cat([purchase, leave, *week, paths * no_purchase, 1 - no_purchase], 1)
 
     def log_odds(self, events: Tensor, at: Tensor) -> Tensor:
         """Of a purchase, before calibration, as a column."""

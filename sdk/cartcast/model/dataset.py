@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property, partial
 from zoneinfo import ZoneInfo
 
@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 import torch
 
-from cartcast.events.coverage import Coverage
+from cartcast.events.coverage import WEEK, Coverage
 from cartcast.events.shards import Shard
 from cartcast.model.examples import LABELS, NOT_KNOWN, Examples, batches, read_examples, to_examples
 from cartcast.model.features import NUMBER_NAMES, Featurizer
@@ -18,9 +18,10 @@ from cartcast.model.survey import FEWEST_BUYING_SESSIONS, Survey, survey
 from cartcast.workers import Workers
 from cartcast_core.errors import NotEnoughDataError
 from cartcast_core.funnel import Rule
+from cartcast_core.schema import SESSION_TIMEOUT
 
 FEATURE = "feature_"
-_WEEK = 7 * 86_400_000_000
+_WEEK, _TIMEOUT = (span // timedelta(microseconds=1) for span in (WEEK, SESSION_TIMEOUT))
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,16 @@ class TrainingData:
         return datetime.fromtimestamp(self.validation_start / 1e6, UTC)
 
     def earlier(self) -> Examples:
-        """The events before the validation days."""
-        return self.examples[self.examples.column("time") < self.validation_start]
+        """The events before the validation days, with no label that those days settle."""
+        time, start = self.examples.column("time"), self.validation_start
+        sessions = np.flatnonzero(self.examples.column("new_session"))
+        last_seen = np.repeat(
+            np.maximum.reduceat(time, sessions), np.diff(sessions, append=len(time))
+        )
+        examples = self.examples[time < start]
+        examples.labels[last_seen[time < start] + _TIMEOUT >= start] = NOT_KNOWN
+        examples.label("later_purchase")[examples.column("time") + _WEEK >= start] = NOT_KNOWN
+        return examples
 
     def validation(self) -> Examples:
         """The visitors of the validation days, with all their history but only those labels."""

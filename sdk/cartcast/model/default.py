@@ -12,13 +12,12 @@ from cartcast.model.blend import Blend
 from cartcast.model.calibration import calibration
 from cartcast.model.dataset import TrainingData
 from cartcast.model.epochs import after, best_epoch, one_thread_each
-from cartcast.model.examples import Examples
+from cartcast.model.examples import NOT_KNOWN, Examples
 from cartcast.model.features import ID_VOCABULARIES, Featurizer
 from cartcast.model.fitting import fit_epochs
 from cartcast.model.network import DoubleLstm
 from cartcast.model.protocol import Fitted, predict
 from cartcast.model.trees import INPUT_NAMES, fit_trees
-from cartcast_core.bundle import OUTPUTS
 from cartcast_core.encoding import FIRST_ID
 from cartcast_core.schema import KINDS
 
@@ -36,10 +35,12 @@ class DefaultModel:
 
     def fit(self, data: TrainingData, seed: int) -> Fitted:
         featurize, counts, validation = data.featurizer(), id_counts(data), data.validation()
+        # A shop of under eight days, or one without cookies, has never seen a week go by.
+        week = bool((data.examples.label("later_purchase") != NOT_KNOWN).any())
 
         def blend(networks: list[DoubleLstm], examples: Examples) -> Blend:
             trees = fit_trees(counts, featurize, examples, seed) if self.with_trees else None
-            return Blend(featurize, networks, trees)
+            return Blend(featurize, networks, trees, week=week)
 
         def calibrate(model: Blend, slope: float | None = None) -> tuple[float, float, float]:
             return calibration(predict(model.log_odds, validation), validation, slope)
@@ -66,7 +67,7 @@ class DefaultModel:
         module.calibration = torch.tensor([slope, intercept])
         settings = {"epochs": epochs, "slope": round(slope, 4), "intercept": round(intercept, 4)}
         trees = INPUT_NAMES if self.with_trees else ()
-        return Fitted(module, held_out, OUTPUTS, settings=settings, tree_inputs=trees)
+        return Fitted(module, held_out, module.outputs, settings=settings, tree_inputs=trees)
 
 
 def id_counts(data: TrainingData) -> list[int]:

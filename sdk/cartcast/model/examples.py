@@ -103,7 +103,7 @@ def to_examples(events: pl.DataFrame, found: Survey) -> Examples:
     events = with_labels(events, found.coverage)
     labels = events.select(pl.col(LABELS).cast(pl.Int8).fill_null(NOT_KNOWN))
     return Examples(
-        encode_events(events, Encoder(found.vocabularies)),
+        encode_events(events, Encoder(found.vocabularies, history=found.history)),
         labels.to_numpy(order="c"),
         (1 / events["share"]).cast(pl.Float32).to_numpy(),
         events["position"].cast(pl.Float32).to_numpy(),

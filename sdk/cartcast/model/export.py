@@ -54,6 +54,7 @@ def to_bundles(fitted: Fitted, data: TrainingData, name: str, seed: int) -> Iter
         inputs=COLUMNS,
         outputs=tuple(fitted.outputs),
         tree_inputs=fitted.tree_inputs,
+        history=data.survey.history,
         vocabularies=data.survey.vocabularies,
         rules=data.rules,
         prior=tuple(prior.astype(np.float32).tolist()),

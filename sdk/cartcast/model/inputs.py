@@ -11,7 +11,7 @@ from cartcast.events.sessions import changes
 from cartcast_core.encoding import NUMBERS, TEXT_COLUMNS, Encoder
 from cartcast_core.schema import RANK, SESSION
 
-MODEL_FIELDS = (*SESSION, "time", "kind", "name", *TEXT_COLUMNS, *NUMBERS)
+MODEL_FIELDS = (*SESSION, "time", "kind", "name", "connector", *TEXT_COLUMNS, *NUMBERS)
 
 
 def encode_events(events: pl.DataFrame, encoder: Encoder) -> NDArray[np.int64]:

@@ -57,7 +57,7 @@ def with_labels(events: pl.DataFrame, coverage: Coverage) -> pl.DataFrame:
         "leave": pl.when(coverage.tracks(time, "page_view")).then(
             (row == pl.col("last_row")) & (pl.col("all_hits") <= 1)
         ),
-        "later_purchase": pl.when(~buys, coverage.tracks_week(time)).then(
+        "later_purchase": pl.when(~buys, coverage.tracks_week(time), coverage.sees_returns).then(
             buys_later.fill_null(False)
         ),
         **{

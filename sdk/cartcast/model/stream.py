@@ -22,10 +22,11 @@ class StreamLstm(nn.Module):
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
         self.lstm = nn.LSTM(inputs + 1, width)
-        with torch.no_grad():
-            # A saturated gate passes no gradient, so training leaves these weights shut.
-            self.get_parameter("lstm.weight_ih_l0")[:, -1] = _SHUT
+        self._shut()
         self.register_buffer("reset_row", pad(torch.zeros(1, inputs), (0, 1), value=1))
+
+    def _shut(self) -> None:
+        self.get_parameter("lstm.weight_ih_l0").data[:, -1] = _SHUT
 
     def forward(self, rows: Tensor, is_start: Tensor, *, before: bool = False) -> Tensor:
         """The state after each row or, with `before`, the state that the row met."""
@@ -34,6 +35,8 @@ class StreamLstm(nn.Module):
         if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
             lanes, steps = 1, place[-1] + 1
         else:
+            # No gradient reaches these weights, but weight decay would open them in time.
+            self._shut()
             place, lanes, steps = _fold(place, is_start)
         stream = self.reset_row.expand(steps * lanes, -1)
         stream = stream.index_put((place,), torch.cat([rows, rows[:, :1].detach() * 0], dim=1))

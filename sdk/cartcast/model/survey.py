@@ -24,11 +24,14 @@ _NOT_FROM_TAGS = [name for name in WORD_FIELDS if FIELDS[name].sent != "tag"]
 
 @dataclass(frozen=True)
 class Survey:
+    """`history` is false if who the visitor is could tell how their visit went on."""
+
     coverage: Coverage
     kinds: tuple[str, ...]
     vocabularies: dict[str, list[str]]
     events: int
     events_of_buyers: int
+    history: bool
 
 
 def survey(shards: Sequence[Shard], workers: Workers) -> Survey:
@@ -43,6 +46,7 @@ def survey(shards: Sequence[Shard], workers: Workers) -> Survey:
         vocabularies=_vocabularies(values),
         events=int(kinds["events"].sum()),
         events_of_buyers=int(kinds["of_buyers"].sum()),
+        history=shards[0].logins.history_is_sound,
     )
 
 

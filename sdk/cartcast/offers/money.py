@@ -6,9 +6,10 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from cartcast.stats import Floats
 from cartcast_functions.offers import Offer
 
-Amount = TypeVar("Amount", float, pl.Expr)
+Amount = TypeVar("Amount", float, Floats, pl.Expr)
 
 ASSUMED_LIFTS = (0.1, 0.25, 0.5, 1.0)
 
@@ -42,6 +43,13 @@ def order_profit(offer: Offer, full_price: Amount, margin: float) -> Amount:
     return paid(offer, full_price) - full_price * (1 - margin) - offer.cost_per_order
 
 
+def extra_profit(
+    offer: Offer, order_value: float, margin: float, *, without: Amount, with_offer: Amount
+) -> Amount:
+    """From the orders without the offer and with it, before the cost of its contacts."""
+    return with_offer * order_profit(offer, order_value, margin) - without * order_value * margin
+
+
 def break_even_lift(offer: Offer, order_value: float, margin: float, orders: float) -> float | None:
     """The rise in `orders` per contact that pays for the offer; None if each order loses money."""
     earned = order_profit(offer, order_value, margin)
@@ -52,11 +60,11 @@ def break_even_lift(offer: Offer, order_value: float, margin: float, orders: flo
 
 def suggest_thresholds(offer: Offer, order_value: float, margin: float) -> list[Thresholds]:
     """Unlikely buyers don't repay the contact, and sure ones take the discount for nothing."""
-    chance = np.arange(1001) / 1000
+    chance: Floats = np.arange(1001) / 1000
     suggestions = []
     for lift in ASSUMED_LIFTS:
         lifted = chance * (1 + lift) / (1 + chance * lift)
-        gain = lifted * order_profit(offer, order_value, margin) - chance * order_value * margin
+        gain = extra_profit(offer, order_value, margin, without=chance, with_offer=lifted)
         paying = chance[gain > offer.cost_per_contact + 1e-9].tolist()
         suggestions.append(Thresholds(lift, min(paying, default=None), max(paying, default=None)))
     return suggestions

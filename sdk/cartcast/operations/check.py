@@ -9,6 +9,8 @@ from datetime import date
 import polars as pl
 
 from cartcast.events.coverage import add_up, count_days
+from cartcast.events.oddities import oddities
+from cartcast.events.reading import LeftOut
 from cartcast.events.sessions import SESSION_FIELDS, STEPS
 from cartcast.events.shards import Shard
 from cartcast.folder import ShopFolder
@@ -19,6 +21,7 @@ from cartcast.workers import Workers
 from cartcast_core.errors import CartcastError
 from cartcast_core.funnel import Rule, kind_of
 from cartcast_core.schema import SESSION, Event
+from cartcast_functions.offers import ExperimentSettings
 
 # An unmapped event is worth a look once this share of sessions has it.
 FREQUENT_SHARE = 0.005
@@ -39,7 +42,7 @@ class _Findings:
 
     days: pl.DataFrame
     others: pl.DataFrame
-    left_out: Counter[str]
+    left_out: LeftOut
     used_rules: set[int]
     matomo_kinds: set[str]
 
@@ -68,7 +71,8 @@ def check(shop: ShopFolder, url: str | None = None) -> Checkup:
         missing_days=coverage.missing_days,
         funnel=coverage.funnel,
         outages=coverage.outages,
-        left_out=dict(sum((part.left_out for part in found), Counter[str]())),
+        left_out=dict(sum((part.left_out.rows for part in found), Counter[str]())),
+        oddities=oddities(shards[0], coverage, [part.left_out for part in found]),
         unmapped=_unmapped(found, coverage.total("sessions"), config.rules),
         buyers=coverage.total("purchase"),
         buyers_needed=FEWEST_BUYING_SESSIONS,
@@ -79,6 +83,11 @@ def check(shop: ShopFolder, url: str | None = None) -> Checkup:
     if present:
         checkup.next_steps.extend(_tracking_steps(checkup, found, config.funnel))
         checkup.next_steps.append(_training_step(checkup, name))
+    if config.offers and config.experiment.salt == ExperimentSettings().salt:
+        checkup.next_steps.append(
+            "Anyone can work out who is held out of offers. Before the next experiment starts, set "
+            "`salt` under [experiment] to a secret, such as `openssl rand -hex 16` makes."
+        )
     return checkup
 
 
@@ -93,7 +102,7 @@ def _source_days(shop: ShopFolder) -> tuple[list[date] | None, str | None]:
 
 
 def _examine(shard: Shard) -> _Findings:
-    events, left_out = shard.read([*SESSION_FIELDS, *_EVENT[1:], "page", "connector"])
+    events, left_out = shard.read([*SESSION_FIELDS, *_EVENT[1:], "page"])
     is_custom = pl.col("event_category").is_not_null() | pl.col("goal").is_not_null()
     others = (
         events.filter(pl.col("kind") == "other")

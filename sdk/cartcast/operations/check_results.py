@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from cartcast.days import in_words
+from cartcast.events.oddities import Oddity
 from cartcast.output import Result, text_table
 
 DAYS_PRINTED = 14
@@ -31,6 +32,7 @@ class Checkup(Result, frozen=True):
         funnel: By day, the sessions and how many of them reached each step.
         outages: The days on which a step was seen far less than expected.
         left_out: Stored rows that filters keep out of the events, by reason.
+        oddities: What is odd about the tracking, and what was done about it.
         unmapped: Frequent events that no funnel rule maps.
         buyers: Sessions with a purchase.
     """
@@ -46,6 +48,7 @@ class Checkup(Result, frozen=True):
     funnel: pl.DataFrame
     outages: pl.DataFrame
     left_out: dict[str, int]
+    oddities: list[Oddity]
     unmapped: pl.DataFrame
     buyers: int
     buyers_needed: int
@@ -76,6 +79,9 @@ class Checkup(Result, frozen=True):
             yield from self._funnel_lines()
         for why, count in self.left_out.items():
             yield f"Rows left out, {why}: {count:,}"
+        if self.oddities:
+            yield "Odd in the tracking:"
+        yield from (f"  - {oddity}" for oddity in self.oddities)
         if self.unmapped.height:
             yield "Frequent events that no rule maps:"
         for event in self.unmapped.iter_rows(named=True):

@@ -24,7 +24,7 @@ def score(
     start, bundle, workers = shop.start_of(since), shop.versions.read(version), Workers(dask)
     if every_event:
         return workers.map(partial(_score_shard, bundle, start), shop.shards(), "Scoring")
-    return [rank_visitors(bundle, shop.shards(), workers, start)[0]]
+    return [rank_visitors(bundle, shop.shards(), workers).filter(is_from(start))]
 
 
 def _score_shard(bundle: Bundle, start: datetime | None, shard: Shard) -> pl.DataFrame:

@@ -10,6 +10,7 @@ from cartcast.days import day_start, spans
 from cartcast.evaluation.metrics import BROKEN_AUC_DROP, mean_over_moments
 from cartcast.evaluation.moments import START, shop_moments
 from cartcast.events.coverage import Coverage, read_coverage
+from cartcast.events.reading import latest_time
 from cartcast.events.shards import Shard
 from cartcast.folder import ShopFolder
 from cartcast.output import Result
@@ -68,7 +69,12 @@ def shop_status(shop: ShopFolder, now: datetime | None = None) -> ShopStatus:
     )
     if live is None:
         return replace(status, problems=[*problems, "no model yet"])
-    for name in set(shop.versions.names()) - set(shop.versions.live_history()):
+    if live.guesses:
+        problems.append("the live model is no better than guessing")
+    if live.last_day > latest_time().date():
+        problems.append("the live model has learnt from a row dated in the future; train again")
+    decided = {*shop.versions.live_history(), *shop.versions.rejected()}
+    for name in set(shop.versions.names()) - decided:
         if name[:10] == str(last) > str(live.last_day):
             problems.append(f"the newest version, {name}, is not live")
     return (

@@ -7,19 +7,23 @@ import msgspec
 import polars as pl
 
 from cartcast.days import Day, day_start
-from cartcast.evaluation.metrics import BROKEN_AUC_DROP, difference, mean_over_moments
+from cartcast.evaluation.metrics import BROKEN_AUC_DROP, difference, mean_over_moments, measure
 from cartcast.evaluation.models import find_model
-from cartcast.evaluation.moments import shop_moments
+from cartcast.evaluation.moments import RULE, shop_moments
 from cartcast.events.coverage import Coverage
 from cartcast.folder import ShopFolder
 from cartcast.model.dataset import read_training_data
 from cartcast.model.export import fit_bundles
 from cartcast.model.protocol import Model
 from cartcast.output import Result
-from cartcast.stats import check_seed
+from cartcast.stats import Estimate, check_seed
 from cartcast.versions import Versions
 from cartcast.workers import Workers
 from cartcast_core.bundle import Bundle
+
+_WITH_INTERVAL = ("auc", "auc_over_rule")
+# An AUC shows skill if it is clearly above 0.5 and reaches the first, or reaches the second.
+_SLIGHT_AUC, _PLAIN_AUC = 0.55, 0.7
 
 
 class TrainSummary(Result, frozen=True):
@@ -32,6 +36,7 @@ class TrainSummary(Result, frozen=True):
     sessions: int
     buying_sessions: int
     validation: dict[str, Any]
+    guesses: bool
     promoted: bool
     verdict: str
 
@@ -40,11 +45,22 @@ class TrainSummary(Result, frozen=True):
             f"Trained {self.version} ({self.model}) on {self.sessions:,} sessions, "
             f"{self.buying_sessions:,} with a purchase, from {self.first_day} to {self.last_day}."
         ]
-        if "auc" in self.validation:
-            lines.append(
-                f"On its last days, held out: AUC {self.validation['auc']:.3f} and PR-AUC "
-                f"{self.validation['pr_auc']:.3f}, averaged over the early moments of a session."
+        if "auc" not in (found := self.validation):
+            return "\n".join(
+                [*lines, "Its last days hold too few buyers to test it.", self.verdict]
             )
+        auc, lead = (Estimate(found[name], *found[f"{name}_interval"]) for name in _WITH_INTERVAL)
+        lines.append(
+            f"On its last days, held out: AUC {auc:.3f} and PR-AUC {found['pr_auc']:.3f}, "
+            "averaged over the early moments of a session."
+        )
+        if self.guesses:
+            lines.append(
+                "That is no better than guessing, which gives 0.5. Do not act on its scores."
+            )
+        elif lead.low <= 0:
+            how = "worse than" if lead.high < 0 else "not clearly better than"
+            lines.append(f"That is {how} a simple rule: its AUC less the rule's is {lead:+.3f}.")
         return "\n".join([*lines, self.verdict])
 
 
@@ -66,12 +82,15 @@ def train(
     rival = None if force else _rival(shop.versions, new, start, coverage)
     bundles = {"new": twin} | ({"rival": rival} if rival else {})
     unseen = shop_moments(shards, bundles, coverage, workers, start=start)
-    quality = {name: round(e.value, 4) for name, e in mean_over_moments(unseen, "new").items()}
-    new.info.validation.update(quality)
+    new = _with_quality(new, unseen)
     objection = _objection(unseen, rival, coverage) if rival else None
+    if rival and new.info.guesses and not rival.info.guesses:
+        objection = objection or f"it only guesses, and {rival.info.version} did not."
 
     with shop.locked():
         shop.versions.save(new)
+        if new.info.version in shop.versions.rejected() and not force:
+            objection = "it is the version that was rolled back."
         if not objection:
             shop.versions.promote(new.info.version)
     verdict = "It is now the live version."
@@ -82,6 +101,24 @@ def train(
         )
     facts = msgspec.structs.asdict(new.info) | {"promoted": not objection, "verdict": verdict}
     return msgspec.convert(facts, TrainSummary)
+
+
+def _with_quality(bundle: Bundle, unseen: pl.DataFrame) -> Bundle:
+    if not (quality := mean_over_moments(unseen, "new")):
+        return bundle
+    quality["auc_over_rule"] = mean_over_moments(unseen, "new", minus=RULE)["auc"]
+    figures: dict[str, Any] = {name: round(one.value, 4) for name, one in quality.items()}
+    for name in _WITH_INTERVAL:
+        figures[f"{name}_interval"] = [round(quality[name].low, 4), round(quality[name].high, 4)]
+    # A score that only tells a cart from a first page is level within each moment, yet no guess.
+    pooled = measure(unseen["bought"], unseen["new"], unseen["visitor_id"])["auc"]
+    has_skill = any(
+        auc.value >= (_SLIGHT_AUC if auc.low > 0.5 else _PLAIN_AUC)
+        for auc in (quality["auc"], pooled)
+    )
+    validation = bundle.info.validation | figures
+    info = msgspec.structs.replace(bundle.info, validation=validation, guesses=not has_skill)
+    return Bundle(info, bundle.graph)
 
 
 def _rival(versions: Versions, new: Bundle, start: datetime, coverage: Coverage) -> Bundle | None:
@@ -111,8 +148,8 @@ def _objection(moments: pl.DataFrame, rival: Bundle, coverage: Coverage) -> str 
     if not lead:
         return None
     # Over all moments at once, it also shows scores that are too high early and too low late.
-    bought, new, old = (moments[name].to_numpy() for name in ("bought", "new", "rival"))
-    pooled = difference(bought, new, old, moments["visitor_id"])
+    bought, ours, old = (moments[name].to_numpy() for name in ("bought", "new", "rival"))
+    pooled = difference(bought, ours, old, moments["visitor_id"])
     for gain in (lead["auc"], pooled["auc"]):
         if gain.high < 0:
             return (

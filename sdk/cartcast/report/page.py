@@ -5,17 +5,19 @@ from typing import Any
 
 import jinja2
 
-from cartcast.days import Day
+from cartcast.config import ShopConfig
+from cartcast.days import Day, in_words
 from cartcast.evaluation.compare_results import COLUMNS, Comparison, Verdict
 from cartcast.evaluation.explain_results import DIRECTIONS
 from cartcast.evaluation.kept import kept, live_model
 from cartcast.evaluation.moments import RULE_IN_WORDS
 from cartcast.evaluation.verdict import HEADLINES
 from cartcast.folder import SIMULATED_MARKER, ShopFolder
+from cartcast.ingest.outputs import writable
 from cartcast.insights.highlights import highlights
 from cartcast.output import Result, replacing
 from cartcast.report.charts import draw_charts
-from cartcast.report.profit import NOMINAL_ORDER_VALUE, audiences
+from cartcast.report.profit import NOMINAL_ORDER_VALUE, USUAL_MARGIN, audiences
 from cartcast.report.traffic import read_traffic
 from cartcast.workers import Workers
 from cartcast_core.errors import InputError, NotEnoughDataError
@@ -34,10 +36,12 @@ def write_report(
     out: str | Path | None,
     test_from: Day | None,
     models: Any,
-    margin: float,
+    margin: float | None,
     uplift: float,
 ) -> Report:
-    path = shop.path / "report.html" if out is None else Path(out)
+    config = shop.config
+    margin = (config.experiment.margin or USUAL_MARGIN) if margin is None else margin
+    path = shop.path / "report.html" if out is None else writable(out, shop)
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"Cannot write the report to {path}: end the name with .html.")
     for name, share in (("margin", margin), ("uplift", uplift)):
@@ -45,15 +49,15 @@ def write_report(
             raise InputError(f"The {name} {share:g} is no share above 0 and up to 1. 30% is 0.3.")
     with replacing(path) as draft:
         draft.touch()  # so that a place that cannot be written fails before any training
-        shards, currency = shop.shards(), shop.config.currency
+        shards = shop.shards()
         traffic = read_traffic(shards, Workers())
         judged = _comparison(shop, test_from, models)
         verdict = judged if isinstance(judged, Verdict) else judged.verdict
-        tested = {} if isinstance(judged, Verdict) else _tested(judged, currency, margin, uplift)
+        tested = {} if isinstance(judged, Verdict) else _tested(judged, config, margin, uplift)
         page = _template().render(
             name=shop.path.name,
             is_simulated=(shop.path / SIMULATED_MARKER).exists(),
-            currency=currency,
+            currency=config.currency,
             traffic=traffic,
             verdict=verdict,
             found=highlights(shards),
@@ -78,10 +82,12 @@ def _comparison(shop: ShopFolder, test_from: Day | None, models: Any) -> Compari
         return Verdict("untested", HEADLINES["untested"], [str(error)])
 
 
-def _tested(comparison: Comparison, currency: str, margin: float, uplift: float) -> dict[str, Any]:
+def _tested(
+    comparison: Comparison, config: ShopConfig, margin: float, uplift: float
+) -> dict[str, Any]:
     detail = comparison.close_up
     moment = next(moment for moment in comparison.moments if moment.name == detail.moment)
-    groups = audiences(detail, moment, margin=margin, uplift=uplift)
+    groups = audiences(detail, moment, config.offers, margin=margin, uplift=uplift)
     return {
         "comparison": comparison,
         "detail": detail,
@@ -89,7 +95,7 @@ def _tested(comparison: Comparison, currency: str, margin: float, uplift: float)
         "audiences": groups,
         "margin": margin,
         "uplift": uplift,
-        "charts": draw_charts(detail, comparison.moments, groups, currency),
+        "charts": draw_charts(detail, comparison.moments, groups, config.currency),
     }
 
 
@@ -101,7 +107,7 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters["as"] = format
+    pages.filters.update({"as": format, "in_words": in_words})
     pages.globals.update(
         COLUMNS=COLUMNS,
         DIRECTIONS=DIRECTIONS,

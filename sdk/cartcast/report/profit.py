@@ -1,21 +1,30 @@
 """What contacting some sessions would earn, on an assumption of what a contact does."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cartcast.evaluation.compare_results import CloseUp, Moment
+from cartcast.offers.money import extra_profit, order_profit
+from cartcast_functions.offers import Offer
 
 # Stands in where the data has no order values.
 NOMINAL_ORDER_VALUE = 100.0
+USUAL_MARGIN = 0.3
+_MESSAGE, _COUPON = Offer(name="message"), Offer(name="coupon", discount=0.1)
 
 
 @dataclass(frozen=True)
 class Targeted:
-    """`gain` is the extra profit from its `buyers`, before the cost of its `contacts`."""
+    """`gain` is the extra profit from a contact that gives nothing away, before its own cost.
+
+    `with_offers` is the extra profit from each offer, after all its costs.
+    """
 
     name: str
     contacts: float
     buyers: float
     gain: float
+    with_offers: dict[str, float]
 
     @property
     def break_even(self) -> float:
@@ -25,8 +34,17 @@ class Targeted:
         return self.gain - cost * self.contacts
 
 
-def audiences(detail: CloseUp, moment: Moment, *, margin: float, uplift: float) -> list[Targeted]:
+def audiences(
+    detail: CloseUp, moment: Moment, offers: Sequence[Offer], *, margin: float, uplift: float
+) -> list[Targeted]:
     order_value = detail.order_value if detail.order_value > 0 else NOMINAL_ORDER_VALUE
+    priced = {o.name: o for o in offers if o.mode != "off" and order_profit(o, 1.0, 1) != 1}
+
+    def earned(offer: Offer, buyers: float, contacts: float) -> float:
+        lifted = min(contacts, buyers * (1 + uplift))
+        gain = extra_profit(offer, order_value, margin, without=buyers, with_offer=lifted)
+        return gain - offer.cost_per_contact * contacts
+
     found = []
     for name, gains, percent in (
         ("Top 5% by score", detail.gains, 5),
@@ -34,7 +52,10 @@ def audiences(detail: CloseUp, moment: Moment, *, margin: float, uplift: float) 
         ("Top 5% by the rule", detail.rule_gains, 5),
         ("Everyone", detail.gains, 100),
     ):
-        buyers = gains[percent] * moment.buyers
-        gain = buyers * uplift * order_value * margin
-        found.append(Targeted(name, moment.sessions * percent / 100, buyers, gain))
+        buyers, contacts = gains[percent] * moment.buyers, moment.sessions * percent / 100
+        shown = (priced or {"10% coupon": _COUPON}).items()
+        with_offers = {title: earned(offer, buyers, contacts) for title, offer in shown}
+        found.append(
+            Targeted(name, contacts, buyers, earned(_MESSAGE, buyers, contacts), with_offers)
+        )
     return found

@@ -7,7 +7,9 @@ from datetime import date
 import polars as pl
 
 from cartcast.events.coverage import add_up, count_days
-from cartcast.events.sessions import SESSION_FIELDS, session_table
+from cartcast.events.oddities import Oddity, oddities
+from cartcast.events.reading import LeftOut
+from cartcast.events.sessions import SESSION_FIELDS, local_day, session_table
 from cartcast.events.shards import Shard
 from cartcast.stats import rate_interval
 from cartcast.workers import Workers
@@ -50,11 +52,15 @@ class Traffic:
     devices: list[Conversion]
     weeks: list[Conversion]
     outages: dict[str, list[date]]
+    missing_days: list[date]
+    oddities: list[Oddity]
+    is_first_touch: bool
 
 
 def read_traffic(shards: Sequence[Shard], workers: Workers) -> Traffic:
-    parts, days = zip(*workers.map(_count, shards, "Counting sessions"), strict=True)
+    parts, days, left_out = zip(*workers.map(_count, shards, "Counting sessions"), strict=True)
     counts, coverage = pl.concat(parts), add_up(days, shards[0].config.timezone)
+    counts = counts.join(coverage.funnel, on="day", how="semi")
     weeks = _totals(coverage.funnel, pl.col("day").dt.truncate("1w")).sort("label").tail(MOST_WEEKS)
     return Traffic(
         first_day=coverage.days[0],
@@ -69,16 +75,24 @@ def read_traffic(shards: Sequence[Shard], workers: Workers) -> Traffic:
         devices=_largest(counts, "device"),
         weeks=[Conversion(str(monday), *rest) for monday, *rest in weeks.rows()],
         outages=coverage.outage_days(),
+        missing_days=coverage.missing_days,
+        oddities=oddities(shards[0], coverage, left_out),
+        is_first_touch=any(file.partition.connector == "ga4" for file in shards[0].files),
     )
 
 
-def _count(shard: Shard) -> tuple[pl.DataFrame, pl.DataFrame]:
-    events = shard.events([*SESSION_FIELDS, "value", "source", "medium", "device"])
+def _count(shard: Shard) -> tuple[pl.DataFrame, pl.DataFrame, LeftOut]:
+    events, left_out = shard.read([*SESSION_FIELDS, "value", "source", "medium", "device"])
     facts = ("start", "purchase", "revenue", "source", "medium", "device")
     channel = pl.concat_str("source", "medium", separator=" / ", ignore_nulls=True)
-    groups = session_table(events, *facts).drop_nulls("start").group_by("device", channel=channel)
+    day = local_day(pl.col("start"), shard.config.timezone)
+    groups = (
+        session_table(events, *facts)
+        .drop_nulls("start")
+        .group_by("device", channel=channel, day=day)
+    )
     counts = groups.agg(pl.sum("purchase", "revenue"), sessions=pl.len())
-    return counts, count_days(events, shard.config.timezone)
+    return counts, count_days(events, shard.config.timezone), left_out
 
 
 def _totals(counts: pl.DataFrame, label: pl.Expr) -> pl.DataFrame:

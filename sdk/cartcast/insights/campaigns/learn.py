@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+from cartcast.ingest.outputs import writable
 from cartcast.insights.association import check_choice
 from cartcast.insights.campaigns.columns import find_roles, read_results
 from cartcast.insights.campaigns.counts import count_results
@@ -78,7 +79,7 @@ def campaigns(
     if drawing is not None:
         from cartcast.insights.campaigns.drawing import draw
 
-        draw(report.tree, Path(drawing))
+        draw(report.tree, writable(drawing, source=source))
     return report
 
 
