@@ -12,7 +12,6 @@ import polars as pl
 from benchmarks.harness import Comparison, race
 from benchmarks.support import eager, shops
 from benchmarks.support.processes import race_processes
-from cartcast.model.default import id_counts
 from cartcast_functions.adapters.aws import make_handler
 from cartcast_functions.app import App
 
@@ -56,7 +55,7 @@ def run() -> Iterator[Comparison]:
     shop, fitted = shops.trained()
     folder = shops.scratch()
     zipfile.ZipFile(shop.package("gcp", shops.scratch() / "function.zip").path).extractall(folder)
-    eager.save(fitted.module, id_counts(shops.loaded()[1]), folder)
+    eager.save(fitted.module, folder)
     events = shop.shards()[0].events().filter(~pl.col("kind").is_in(["other", "purchase"]))
 
     handlers = [make_handler(app) for app in (App.from_folder(folder), eager.eager_app(folder))]

@@ -9,11 +9,9 @@ from torch.nn.utils.rnn import pack_padded_sequence
 
 from benchmarks.harness import Comparison, race
 from benchmarks.support import shops
-from cartcast.model.default import id_counts
 from cartcast.model.epochs import one_thread_each
 from cartcast.model.examples import batches
-from cartcast.model.features import Featurizer
-from cartcast.model.fitting import BATCH_EVENTS, make_optimizer, train_step
+from cartcast.model.fitting import BATCH_EVENTS, make_optimizer, make_step, train_step
 from cartcast.model.network import DoubleLstm
 from cartcast.model.sampling import draw_epoch
 
@@ -41,9 +39,9 @@ class PackedLstm(torch.nn.Module):
 
 def run() -> Iterator[Comparison]:
     _, data = shops.loaded()
-    rng, featurize = np.random.default_rng(0), Featurizer(0)
+    rng, featurize = np.random.default_rng(0), data.featurizer()
     steps = list(batches(draw_epoch(data.examples, rng), BATCH_EVENTS))[:STEPS]
-    ours = DoubleLstm(id_counts(data))
+    ours = DoubleLstm(featurize.id_counts)
     packed = copy.deepcopy(ours)
     packed.events, packed.sessions = (
         PackedLstm(packed.events.lstm),
@@ -54,7 +52,9 @@ def run() -> Iterator[Comparison]:
 
     def trainer(network):
         optimizer = make_optimizer(network)
-        return lambda: [train_step(network, featurize, optimizer, b, 1e-3, rng) for b in steps]
+        return lambda: [
+            train_step(network, optimizer, make_step(featurize, b, 1e-3, rng)) for b in steps
+        ]
 
     with one_thread_each():
         times = race(trainer(ours), trainer(packed))

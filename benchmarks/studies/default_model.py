@@ -1,85 +1,122 @@
-"""The default model before the independent yardstick, on Google's two sample shops.
+"""The default model before the independent yardstick, on Google's sample shops.
 
-python -m benchmarks.studies.default_model [cut-offs] [totals] [launch-day] [few-buyers]
+python -m benchmarks.studies.default_model [ga4] [ua-hits] [totals] [few-buyers]
 """
 
-import subprocess
+import runpy
 import sys
-import time
 from datetime import UTC, datetime
+from functools import cache
 
 import polars as pl
 
 import cartcast
 from benchmarks.harness import DATA
 from benchmarks.support import shops
+from cartcast.model.inputs import MODEL_FIELDS
+from cartcast.model.scoring import score_events
+from cartcast_core.schema import ARRIVAL, SESSION
 
-TEST_FROM = "2021-01-06"
-SESSION = ["visitor_id", "session_id"]
+# Each shop's folder and first test day.
+SHOPS = {
+    "ga4": ("ga4-shop", "2021-01-06"),
+    "ua-hits": ("ua-shop-hits", "2016-09-17"),
+    "totals": ("ua-shop-sessions", "2017-06-01"),
+}
+SEEDS = range(3)
+YARDSTICK = runpy.run_path(str(DATA.parent / "yardstick" / "yardstick.py"))
 
 
-def judge(title: str, scores: pl.DataFrame, test_from: str, layout: str = "ga4") -> None:
-    file = shops.scratch() / "scores.parquet"
-    scores.write_parquet(file)
-    folder = shops.EXPORT if layout == "ga4" else DATA / "ua-shop-sessions"
-    print(f"\n## {title}", flush=True)
-    command = [sys.executable, DATA.parent / "yardstick" / "yardstick.py", layout, folder]
-    subprocess.run([*command, "--test-from", test_from, "--scores", file], check=True)
+@cache
+def baselines(name: str) -> pl.DataFrame:
+    """The yardstick's moments of the test days, with the scores of its trees and its rival."""
+    folder, day = SHOPS[name]
+    read = {"ga4": "read_ga4", "ua-hits": "read_ua_hits"}.get(name, "ua_moments")
+    moments = YARDSTICK[read](DATA / folder)
+    moments = moments if name == "totals" else YARDSTICK["event_moments"](moments)
+    moments = moments.with_columns(is_train=pl.col("time") < YARDSTICK["day"](day))
+    plain = moments if name == "totals" else moments.drop(YARDSTICK["ONLY_THE_RIVAL"], strict=False)
+    trees = YARDSTICK["boosted_trees"](plain)
+    rival = trees if plain is moments else YARDSTICK["boosted_trees"](moments)
+    moments = moments.with_columns(trees=trees, rival=rival)
+    return moments.filter(~pl.col("is_train"), pl.any_horizontal("^at .*$"))
 
 
-def shop_of(events: object, until: str | None = None) -> cartcast.Shop:
-    shop = shops.empty_shop()
-    shop.load(events)
-    if until:
-        start = time.perf_counter()
-        shop.train(until=until)
-        print(f"\nTrained in {time.perf_counter() - start:.0f} s: {shop.scorer().info.settings}")
+def judge(title: str, name: str, scores: pl.DataFrame) -> None:
+    scores.write_parquet(file := shops.scratch() / "scores.parquet")
+    test = YARDSTICK["with_product_scores"](baselines(name), file)
+    at = {moment: test.filter(moment) for moment in test.select("^at .*$").columns}
+    result = {
+        moment: {
+            who: YARDSTICK["quality"](rows["bought"].to_numpy(), rows[who].to_numpy())
+            for who in ("product", "rival", "trees")
+        }
+        for moment, rows in at.items()
+    }
+    auc = sum(one["product"]["auc"] for one in result.values()) / len(result)
+    leads = (
+        "{} {:+.4f} x{:.2f}".format(w, *YARDSTICK["lead"](result, w)) for w in ("rival", "trees")
+    )
+    levels = [rows["product"].mean() / rows["bought"].mean() for rows in at.values()]
+    print(
+        f"{title}: AUC {auc:.4f},",
+        *leads,
+        f"level {min(levels):.2f} to {max(levels):.2f}",
+        flush=True,
+    )
+
+
+def loaded(events: object) -> cartcast.Shop:
+    (shop := shops.empty_shop()).load(events)
     return shop
 
 
-def scores_of(events: cartcast.Shop, model: cartcast.Shop, since: str) -> pl.DataFrame:
-    live = model.versions.read()
-    events.versions.save(live)
-    return events.score(every_event=True, since=since, version=live.info.version)
+def cases(events: pl.DataFrame, is_late: pl.Expr) -> dict[str, pl.DataFrame]:
+    is_changed = is_late & pl.col(ARRIVAL[0]).is_in(["(direct)", "<other>"])
+    organic = zip(ARRIVAL, ("google", "organic"), strict=False)
+    alone = events.with_columns(visitor_id=pl.concat_str(SESSION, separator="/"))
+    return {
+        "as it is": events,
+        "new fields blank": events.with_columns(
+            pl.lit(None, pl.String).alias(name) for name in (*ARRIVAL, "country")
+        ),
+        "relabelled": events.with_columns(
+            pl.when(is_changed).then(pl.lit(new)).otherwise(name).alias(name)
+            for name, new in organic
+        ),
+        "launch day": alone.sort("visitor_id", maintain_order=True),
+    }
 
 
-def cut_offs() -> None:
-    for day in (TEST_FROM, "2020-12-30", "2020-12-23"):
-        shop = shop_of(shops.EXPORT, day)
-        judge(f"Test days from {day}", shop.score(every_event=True, since=day), day)
-
-
-def totals() -> None:
-    day = "2017-06-01"
-    shop = shop_of(DATA / "ua-shop-sessions", day)
-    judge("Session totals only", shop.score(every_event=True, since=day), day, "ua")
-
-
-def launch_day() -> None:
-    """Each session is made a visitor of its own."""
-    usual = shop_of(shops.EXPORT, TEST_FROM)
-    events = usual.events().with_columns(visitor_id=pl.concat_str(SESSION, separator="/"))
-    alone = shop_of(events, TEST_FROM)
-    for title, model in (("the usual model", usual), ("a model trained that way", alone)):
-        scores = scores_of(alone, model, TEST_FROM)
-        scores = scores.with_columns(pl.col("visitor_id").str.split("/").list.first())
-        judge(f"Earlier sessions withheld, {title}", scores, TEST_FROM)
+def by_seed(name: str) -> None:
+    folder, day = SHOPS[name]
+    shop = loaded(DATA / folder)
+    is_late = pl.col("time") >= shop.start_of(day)
+    tried = cases(pl.concat(shard.events(MODEL_FIELDS) for shard in shop.shards()), is_late)
+    for seed in SEEDS[: 1 if name == "totals" else None]:
+        shop.train(until=day, seed=seed, force=True)
+        for case, events in list(tried.items())[: 1 if name == "totals" else None]:
+            scores = score_events(shop.scorer(), events, is_late)
+            visitor = pl.col("visitor_id").str.split("/").list.first()
+            judge(f"{name}, seed {seed}, {case}", name, scores.with_columns(visitor))
 
 
 def few_buyers() -> None:
     """A random share of the visitors, with 150 buying sessions before the test days."""
-    whole = shop_of(shops.EXPORT)
+    whole = loaded(shops.EXPORT)
     events = whole.events().filter(pl.col("time") < datetime(2021, 1, 6, tzinfo=UTC))
     buys = pl.col("session_id").filter(pl.col("kind") == "purchase").n_unique()
     visitors = events.group_by("visitor_id", maintain_order=True).agg(buys=buys)
-    for seed in range(3):
+    for seed in SEEDS:
         drawn = visitors.sample(fraction=1, shuffle=True, seed=seed)
         drawn = drawn.filter(pl.col("buys").cum_sum() <= 150)
-        small = shop_of(events.join(drawn, on="visitor_id", how="semi"), TEST_FROM)
-        judge(f"150 buyers, draw {seed}", scores_of(whole, small, TEST_FROM), TEST_FROM)
+        small = loaded(events.join(drawn, on="visitor_id", how="semi"))
+        version = small.train().version
+        whole.versions.save(small.versions.read())
+        scores = whole.score(every_event=True, since=SHOPS["ga4"][1], version=version)
+        judge(f"150 buyers, draw {seed}", "ga4", scores)
 
 
 if __name__ == "__main__":
-    studies = {s.__name__.replace("_", "-"): s for s in (cut_offs, totals, launch_day, few_buyers)}
-    for name in sys.argv[1:] or studies:
-        studies[name]()
+    for study in sys.argv[1:] or [*SHOPS, "few-buyers"]:
+        few_buyers() if study == "few-buyers" else by_seed(study)

@@ -19,11 +19,13 @@ from cartcast.model.labels import with_labels
 from cartcast.model.scoring import score_events
 from cartcast.workers import Workers
 from cartcast_core.encoding import COLUMN
+from cartcast_core.schema import ARRIVAL
 
 BOUNDS = (200, 300)
 SENT = [
     *("session_id", "visit_number", "time", "kind", "name", "page", "product_id", "category"),
     *("value", "order_id", "device", "browser", "source", "medium"),
+    *ARRIVAL,
 ]
 
 

@@ -12,12 +12,13 @@ from cartcast.model.features import Featurizer
 from cartcast.model.network import DoubleLstm
 from cartcast.model.trees import Trees
 from cartcast_core import scorer
+from cartcast_core.bundle import read_bundle
 from cartcast_functions.app import App
 
 
-def save(blend: Blend, id_counts: list[int], folder: Path) -> None:
+def save(blend: Blend, folder: Path) -> None:
     weights = {name: tensor.numpy() for name, tensor in blend.state_dict().items()}
-    np.savez(folder / "weights.npz", id_counts=id_counts, networks=len(blend.networks), **weights)
+    np.savez(folder / "weights.npz", **weights)
     blend.trees.booster.save_model(folder / "trees.txt")
 
 
@@ -26,10 +27,10 @@ class EagerSession:
 
     def __init__(self, folder: Path) -> None:
         weights = dict(np.load(folder / "weights.npz"))
-        counts, networks = weights.pop("id_counts").tolist(), int(weights.pop("networks"))
+        featurize = Featurizer(0, read_bundle(folder / "model").info.vocabularies)
         booster = lightgbm.Booster(model_file=folder / "trees.txt")
-        trees = Trees(booster, counts, weights["trees.id_rates"])
-        self.blend = Blend(Featurizer(0), [DoubleLstm(counts) for _ in range(networks)], trees)
+        trees = Trees(booster, featurize.id_counts, weights["trees.id_rates"])
+        self.blend = Blend(featurize, DoubleLstm(featurize.id_counts), trees)
         self.blend.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
         self.blend.eval()
         torch.set_num_threads(1)

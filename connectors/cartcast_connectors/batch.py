@@ -1,6 +1,6 @@
 """What every connector makes: batches of rows in the event schema."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -36,15 +36,25 @@ COARSENESS = {"ga4": 0, "ua": 0, "ua_activity": 1, "ga4_api": 2, "ua_api": 2, "u
 
 _NO_VALUE = ["", "(not set)"]
 # Shops put mail addresses into these, by mistake or in a link.
-FREE_TEXT = ("page", "name", "source", "medium", "campaign", "event_category", "event_action")
+FREE_TEXT = (
+    "page",
+    "name",
+    "source",
+    "medium",
+    "campaign",
+    "event_category",
+    "event_action",
+    "fields",
+)
 
 
 @dataclass(frozen=True)
 class Locale:
-    """The shop's IANA time zone and ISO currency code."""
+    """The shop's IANA time zone and ISO currency code, and the key of each of its own fields."""
 
     timezone: str
     currency: str
+    fields: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
@@ -102,6 +112,25 @@ def make_batch(
     )
     rows = without_addresses(rows, FREE_TEXT[1:])
     return Batch(connector, rows, replaces, {why: n for why, n in counts.items() if n}, notes)
+
+
+def own_fields(values: Mapping[str, pl.Expr]) -> pl.Expr:
+    """The column `fields`, from the text of each of the shop's own."""
+    texts = {name: pl.when(~text.is_in(_NO_VALUE)).then(text) for name, text in values.items()}
+    if not texts:
+        return pl.lit(None, pl.String).alias("fields")
+    has_any = pl.any_horizontal(text.is_not_null() for text in texts.values())
+    return (
+        pl.when(has_any)
+        .then(pl.struct(text.alias(name) for name, text in texts.items()).struct.json_encode())
+        .alias("fields")
+    )
+
+
+def unread_note(what: str, names: Iterable[str]) -> tuple[str, ...]:
+    listed = ", ".join(sorted(names)[:10])[:300]
+    advice = "To let a model use one, name it under [fields] in shop.toml and load again."
+    return (f"These {what} were not read: {listed}. {advice}",) if listed else ()
 
 
 def without_addresses(rows: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:

@@ -4,7 +4,14 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from cartcast_connectors.batch import EVENT_SCHEMA, Batch, Locale, make_batch
+from cartcast_connectors.batch import (
+    EVENT_SCHEMA,
+    Batch,
+    Locale,
+    make_batch,
+    own_fields,
+    unread_note,
+)
 from cartcast_connectors.formats.delimited import column_key, read_table
 from cartcast_connectors.formats.saved_file import SavedFile
 from cartcast_connectors.formats.values import (
@@ -57,6 +64,14 @@ def to_batch(table: pl.DataFrame, locale: Locale) -> Batch:
         )
     columns = {name: _typed(table[old].alias(name), locale) for name, old in found.items()}
     rows = pl.DataFrame(columns).with_row_index("row", offset=1)
+    named = {column_key(column): column for column in table.columns}
+    own = {
+        name: named.get(column_key(key)) or named.get(column_key(name))
+        for name, key in locale.fields.items()
+    }
+    if texts := {name: pl.lit(table[old].cast(pl.String)) for name, old in own.items() if old}:
+        rows = rows.with_columns(own_fields(texts))
+    unread = unread_note("columns", set(table.columns) - {*found.values(), *own.values(), ""})
     for name in ("time", "kind"):
         if lacking := rows.drop_nulls("visitor_id").filter(pl.col(name).is_null())["row"].first():
             raise InputError(f"data row {lacking!r} has no {name}. Fill it in or remove the row.")
@@ -77,7 +92,7 @@ def to_batch(table: pl.DataFrame, locale: Locale) -> Batch:
         zone=zone_read(table[found["time"]], locale.timezone)
     )
     lines = {"further line of an order": rows.height - whole.height}
-    return make_batch(CONNECTOR, whole, left_out=lines, notes=(note,) if unknown else ())
+    return make_batch(CONNECTOR, whole, left_out=lines, notes=(note,) * bool(unknown) + unread)
 
 
 def _with_whole_orders(rows: pl.DataFrame) -> pl.DataFrame:

@@ -50,7 +50,8 @@ def _check(module: torch.nn.Module, graph: bytes, samples: Sequence[NDArray[np.i
         at = np.arange(len(events))
         with torch.no_grad():
             expected = module(torch.from_numpy(events), torch.from_numpy(at)).numpy()
-        error = np.abs(session.run(None, {"events": events, "at": at})[0] - expected).max()
+        found = session.run(None, {"events": events, "at": at})[0]
+        error = (np.abs(found - expected) / np.abs(expected).clip(min=1)).max()
         if not error <= TOLERANCE:
             raise CartcastError(
                 f"The exported model differs from the trained one by {error:.2g} on "

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Callable
+from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
 from cartcast_core.bundle import read_bundle
+from cartcast_core.encoding import WORD_FIELDS
 from cartcast_core.schema import EpochMilliseconds, Event, Text
 from cartcast_core.scorer import Scorer
 from cartcast_core.timeline import in_order
@@ -23,11 +26,21 @@ from cartcast_functions.messages import (
 from cartcast_functions.offers import check_outputs, choose_offer
 from cartcast_functions.settings import MODEL_FOLDER, SETTINGS_FILE, Settings
 
-# As many as a tag may keep. With MAX_PAGE_TEXT, this bounds what one request can cost.
-MAX_EVENTS = 2000
-MAX_PAGE_TEXT = 100_000
+# As many as a tag may keep, and keeps by default. The next two bound what else a request can cost.
+MAX_EVENTS, _USUAL_EVENTS = 2000, 300
+MAX_PAGE_TEXT, MAX_TEXTS = 100_000, 700
+_texts_of = attrgetter("page", *WORD_FIELDS)
 # All that a log line takes from a reply. It takes nothing from a request.
 _LOGGED = ("p_purchase", "band", "history")
+
+# What a proxy or a load balancer in front of the function may add, and its words for "unknown".
+_COUNTRY_HEADERS = (
+    "cloudfront-viewer-country",
+    "cf-ipcountry",
+    "x-gclb-country",
+    "x-appengine-country",
+)
+_NO_COUNTRY = ("XX", "T1", "ZZ")
 
 _Times = Annotated[list[EpochMilliseconds], msgspec.Meta(max_length=1000)]
 Route = Callable[[Request], dict[str, Any]]
@@ -36,6 +49,7 @@ Route = Callable[[Request], dict[str, Any]]
 class ScoreRequest(msgspec.Struct):
     events: list[Event]
     visitor_id: Text | int | None = None
+    timezone: Text | None = None
     offers_seen: Annotated[dict[str, _Times], msgspec.Meta(max_length=1000)] | None = None
 
 
@@ -119,14 +133,10 @@ class App:
         sent: ScoreRequest = decode(_SCORE_REQUEST, request.body)
         if not sent.events:
             raise RefusalError(400, "`events` is empty. Send the visitor's events so far.")
-        if len(sent.events) > MAX_EVENTS:
-            raise RefusalError(413, f"`events` has over {MAX_EVENTS:,} entries. Send the latest.")
-        pages = "".join({event.page or "" for event in sent.events})
-        # An escape takes as long to read as several letters.
-        if len(pages) + 4 * pages.count("%") > MAX_PAGE_TEXT:
-            raise RefusalError(
-                413, "The pages are too long. Send paths, or only the latest events."
-            )
+        _refuse_costly(sent.events)
+        if country := _country(request) or sent.timezone:
+            for event in sent.events:
+                event.country = event.country or country
         timeline = in_order(sent.events)
         reply = self.scorer.reply(timeline)
         offers, experiment = self.settings.offers, self.settings.experiment
@@ -147,6 +157,26 @@ class App:
             "kinds": info.kinds,
             "limits": {"events": MAX_EVENTS, "body_bytes": MAX_BODY_BYTES},
         }
+
+
+def _refuse_costly(events: list[Event]) -> None:
+    if len(events) > MAX_EVENTS:
+        raise RefusalError(413, f"`events` has over {MAX_EVENTS:,} entries. Send the latest.")
+    pages = "".join({event.page or "" for event in events})
+    # An escape takes as long to read as several letters.
+    if len(pages) + 4 * pages.count("%") > MAX_PAGE_TEXT:
+        raise RefusalError(413, "The pages are too long. Send paths, or only the latest events.")
+    if len(events) > _USUAL_EVENTS:
+        texts = {*chain.from_iterable(map(_texts_of, events)), *(str(e.fields) for e in events)}
+        if len(texts) > MAX_TEXTS:
+            raise RefusalError(
+                413, f"The events hold over {MAX_TEXTS:,} different texts. Send the latest."
+            )
+
+
+def _country(request: Request) -> str | None:
+    codes = (request.headers.get(name, "") for name in _COUNTRY_HEADERS)
+    return next((code for code in codes if len(code) == 2 and code not in _NO_COUNTRY), None)
 
 
 def _place(error: Exception) -> list[str]:

@@ -7,12 +7,13 @@ from urllib.parse import parse_qsl
 
 import msgspec
 
+from cartcast_core.arrivals import LONGEST_WORD, arrival_of, channel_of, host_of
 from cartcast_core.browsers import BROWSERS
 from cartcast_core.pages import masked, page_of
-from cartcast_core.referrers import HOST, channel_of
 from cartcast_core.schema import (
     BASKET_KINDS,
     GA4_KINDS,
+    MOST_OWN_FIELDS,
     Amount,
     Count,
     EpochMilliseconds,
@@ -21,8 +22,6 @@ from cartcast_core.schema import (
 )
 from cartcast_functions.history.records import Record
 
-# GA4 itself cuts parameters to this length.
-LONGEST_VALUE = 100
 MOST_ITEMS = 1000
 _NO_VALUE = (None, "", "(not set)")
 
@@ -52,6 +51,10 @@ class Ga4Event(msgspec.Struct):
     page_location: Text | None = None
     page_referrer: Text | None = None
     user_agent: Text | None = None
+    country: Text | None = None
+    fields: (
+        Annotated[dict[Filled, Text | float], msgspec.Meta(max_length=MOST_OWN_FIELDS)] | None
+    ) = None
     transaction_id: Scalar = None
     value: Amount | Text | None = None
     currency: Text | None = None
@@ -89,7 +92,13 @@ def to_record(sent: Ga4Event, now_ms: float, currency: str | None) -> Record:
         browser=next((name for name, sign in BROWSERS.items() if re.search(sign, agent)), None),
         source=_short(source and masked(source)),
         medium=_short(medium and masked(medium)),
+        country=_short(sent.country),
+        fields={name: masked(str(one))[:LONGEST_WORD] for name, one in (sent.fields or {}).items()}
+        or None,
     )
+    if kind == "page_view" and sent.page_location:
+        arrival = arrival_of(sent.page_location, sent.page_referrer)
+        event.session_source, event.session_medium, event.session_campaign = arrival
     timeless = msgspec.json.encode(msgspec.structs.replace(sent, time=None))
     is_numbered = sent.event_id not in _NO_VALUE or (
         sent.page_id not in _NO_VALUE and sent.request_count not in _NO_VALUE
@@ -98,7 +107,7 @@ def to_record(sent: Ga4Event, now_ms: float, currency: str | None) -> Record:
 
 
 def _short(value: Scalar) -> str | None:
-    return None if value in _NO_VALUE else str(value)[:LONGEST_VALUE]
+    return None if value in _NO_VALUE else str(value)[:LONGEST_WORD]
 
 
 def _number(value: float | str | None) -> float | None:
@@ -133,5 +142,5 @@ def _channel(location: str, referrer: str) -> tuple[str | None, str | None]:
         return "google", "cpc"
     if "utm_source" in query:
         return query["utm_source"], query.get("utm_medium")
-    here, before = (re.findall(HOST, url.lower())[0] for url in (location, referrer))
+    here, before = host_of(location), host_of(referrer)
     return (None, None) if here == before else channel_of(referrer, None)

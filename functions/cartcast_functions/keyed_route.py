@@ -9,7 +9,8 @@ import msgspec
 from msgspec.structs import replace
 
 from cartcast_core.funnel import kind_of
-from cartcast_core.schema import Event
+from cartcast_core.own_fields import own_values
+from cartcast_core.schema import ARRIVAL, Event
 from cartcast_core.scorer import Scorer
 from cartcast_core.timeline import Entry, in_order
 from cartcast_functions.ga4_event import Ga4Event, to_record
@@ -105,6 +106,7 @@ class KeyedRoute:
                 if record.mark:
                     event.source, event.medium = first.source, first.medium
         timeline = in_order(events)
+        _carry_on(timeline)
         started = {session for _, _, session, event in timeline if event.kind == "session_start"}
         for _, _, session, event in timeline:
             if session not in started:
@@ -125,6 +127,21 @@ class KeyedRoute:
 
     def _kind_by_rules(self, kind: str, name: str | None, page: str | None) -> str:
         return kind_of(Event(0, kind, name=name, page=page), self._scorer.info.rules)
+
+
+def _carry_on(timeline: Sequence[Entry]) -> None:
+    """A session keeps the arrival of its first page, and own fields keep their last values."""
+    arrivals: dict[str, tuple[int, Event]] = {}
+    for time, _, session, event in timeline:
+        if event.session_source:
+            arrivals.setdefault(session, (time, event))
+    own: dict[str, Any] = {}
+    for time, _, session, event in timeline:
+        own = own | own_values(event.fields) if event.fields else own
+        event.fields = own or None
+        since, first = arrivals.get(session, (time, event))
+        for field in ARRIVAL if time >= since and first is not event else ():
+            setattr(event, field, getattr(first, field))
 
 
 _SESSION_START: dict[str, Any] = {

@@ -14,6 +14,7 @@ import msgspec
 from cartcast_core.errors import InputError
 from cartcast_core.formats import SETTINGS
 from cartcast_core.funnel import DEFAULT_RULES, Rule
+from cartcast_core.schema import MOST_OWN_FIELDS
 from cartcast_export.tags.settings import TagSettings
 from cartcast_functions.offers import ExperimentSettings, Offer, check_offers
 
@@ -117,6 +118,17 @@ class Filters(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     test_order_ids: tuple[str, ...] = ()
 
 
+class Goal(Rule, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """What the shop is after, if that is no purchase: the conditions of a rule, and its `word`."""
+
+    word: Annotated[str, msgspec.Meta(pattern=r"^[^\W\d_][\w -]{0,29}$")]
+    plural: Annotated[str, msgspec.Meta(pattern=r"^[^\W\d_][\w -]{0,29}$")] | None = None
+    kind: Literal["purchase"] = "purchase"
+
+
+_Key = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z_][A-Za-z0-9_]{0,39}\Z")]
+
+
 class ShopConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     timezone: str
     currency: str
@@ -128,6 +140,8 @@ class ShopConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     source: dict[str, Any] | None = None
     default_funnel: bool = True
     funnel: tuple[Rule, ...] = ()
+    goal: Goal | None = None
+    fields: Annotated[dict[_Key, _Key], msgspec.Meta(max_length=MOST_OWN_FIELDS)] = {}
     filters: Filters = Filters()
     retention_days: Annotated[int, msgspec.Meta(ge=1, le=36_500)] | None = None
     deployment: DeploymentSettings = DeploymentSettings()
@@ -160,9 +174,17 @@ class ShopConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return max(*caps, self.experiment.days_after_purchase) if caps else 0
 
     @property
+    def own_rules(self) -> tuple[Rule, ...]:
+        """With a goal, it is what counts as a purchase, and orders do not."""
+        if self.goal is None:
+            return self.funnel
+        reached = Rule(**{name: getattr(self.goal, name) for name in Rule.__struct_fields__})
+        return (reached, *self.funnel, Rule("other", was="purchase"))
+
+    @property
     def rules(self) -> tuple[Rule, ...]:
         """The shop's own funnel rules, then the defaults."""
-        return self.funnel + (DEFAULT_RULES if self.default_funnel else ())
+        return self.own_rules + (DEFAULT_RULES if self.default_funnel else ())
 
 
 def read_config(file: Path) -> ShopConfig:

@@ -116,7 +116,9 @@ def _write_parquet(parts: "Iterator[pl.DataFrame]", path: Path) -> int:
 
     first = next(parts).to_arrow()
     rows: int = first.num_rows
-    with pq.ParquetWriter(path, first.schema, compression="zstd") as writer:
+    # Scores and times hardly repeat, and trying a dictionary on them takes half of the time.
+    texts = [field.name for field in first.schema if "string" in str(field.type)]
+    with pq.ParquetWriter(path, first.schema, compression="zstd", use_dictionary=texts) as writer:
         writer.write_table(first)
         del first
         for part in parts:

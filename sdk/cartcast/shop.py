@@ -16,7 +16,7 @@ from cartcast.folder import ShopFolder, create_folder
 from cartcast.ingest.outputs import table_or_file
 from cartcast_functions.logs import Log, no_log
 
-ModelName = Literal["default", "lstm", "paper"]
+ModelName = Literal["default", "lstm", "trees", "paper"]
 Out = str | Path | None
 
 
@@ -266,7 +266,8 @@ class Shop(ShopFolder):
         """Write the evidence as one HTML page, by default `report.html` in the shop's folder.
 
         It shows the last comparison if that judged the live kind of model, nothing has changed
-        since, and neither `since` nor `models` is given. Otherwise it runs `compare` with them.
+        since, and neither `since` nor `models` is given. Otherwise it runs `compare` with them,
+        by default on the live kind of model alone, which needs no new training.
 
         Args:
             margin: The share of an order that is profit. By default the experiment's, or else 0.3.

@@ -12,6 +12,8 @@ from cartcast_core.bundle import Bundle, ModelInfo, read_bundle
 from cartcast_core.errors import InputError, NotEnoughDataError
 from cartcast_core.formats import LIVE
 
+TWIN = "twin"
+
 
 class _Live(msgspec.Struct):
     """The versions that went live, oldest first. The last is live now.
@@ -75,7 +77,12 @@ class Versions:
             raise InputError(f"There is no model version {version!r}. The shop has: {self}.")
         return read_bundle(self.folder / version)
 
-    def save(self, bundle: Bundle) -> None:
+    def twin(self, version: str) -> Bundle | None:
+        """The version as it was without its last days, if nothing was chosen on those."""
+        folder = self.folder / version / TWIN
+        return read_bundle(folder) if folder.is_dir() else None
+
+    def save(self, bundle: Bundle, twin: Bundle | None = None) -> None:
         """Store a version, whole or not at all. Its name is a hash of its content."""
         if bundle.info.version in self.names():
             return
@@ -85,9 +92,10 @@ class Versions:
             tempfile.TemporaryDirectory(prefix=".draft-", dir=self.folder) as scratch,
         ):
             draft = Path(scratch, "version")
-            draft.mkdir()
-            for name, content in bundle.files().items():
-                (draft / name).write_bytes(content)
+            for folder, one in [(draft, bundle), *([(draft / TWIN, twin)] if twin else [])]:
+                folder.mkdir()
+                for name, content in one.files().items():
+                    (folder / name).write_bytes(content)
             draft.rename(self.folder / bundle.info.version)
 
     def promote(self, version: str) -> None:

@@ -15,7 +15,8 @@ INFO_FILE = "model.json"
 # How a session can end. A mix of steps that is none of the others counts as `visit`.
 PATHS = ("visit", "product", "cart", "cart_checkout", "direct_checkout", "purchase")
 # All that a model can predict. Each gives the first, and any of the others.
-OUTPUTS = ("p_purchase", "p_leave", "p_purchase_7d", *(f"p_path_{path}" for path in PATHS))
+CHANCES = ("p_purchase", "p_leave", "p_purchase_7d", *(f"p_path_{path}" for path in PATHS))
+OUTPUTS = (*CHANCES, "order_value")
 # The top share of scores that is `high`, and the next that is `medium`.
 HIGH_SHARE, MEDIUM_SHARE = 0.05, 0.15
 
@@ -31,6 +32,8 @@ class ModelInfo(msgspec.Struct, frozen=True, kw_only=True):
         tree_inputs: The features that the graph's trees read, if it has trees.
         history: It reads the visitor's earlier sessions and their number. If not, each alone.
         guesses: On the validation days it did no better than guessing.
+        own_fields: The shop's own fields that it reads, in the order of their inputs.
+        countries: For a country's name or time zone, the code in its vocabulary; "" for none.
         prior: The outputs for a visitor with no event that the model reads.
         high_from, medium_from: The least `p_purchase` of each band.
         settings: What was chosen on the validation days.
@@ -55,6 +58,8 @@ class ModelInfo(msgspec.Struct, frozen=True, kw_only=True):
     history: bool
     guesses: bool = False
     vocabularies: dict[str, list[str]]
+    own_fields: tuple[str, ...] = ()
+    countries: dict[str, str] = {}
     rules: tuple[Rule, ...]
     prior: tuple[float, ...]
     high_from: float

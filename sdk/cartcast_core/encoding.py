@@ -8,19 +8,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cartcast_core.errors import InputError
+from cartcast_core.own_fields import own_term, own_values
 from cartcast_core.pages import page_of
-from cartcast_core.schema import FIELD_TABLE, KINDS, LIST_SEPARATOR, RANK, STAGES
+from cartcast_core.schema import FIELD_TABLE, KINDS, LIST_SEPARATOR, MOST_OWN_FIELDS, RANK, STAGES
 
 WORD_FIELDS = tuple(field.name for field in FIELD_TABLE if field.encoding == "word")
+OWN_SLOTS = tuple(f"own_{number + 1}" for number in range(MOST_OWN_FIELDS))
 # Id 0 is no value, 1 a value not in the vocabulary, and its entries count from 2.
-VOCABULARIES = ("page", "section", *WORD_FIELDS)
+VOCABULARIES = ("page", "section", *WORD_FIELDS, *OWN_SLOTS)
 MISSING, UNKNOWN, FIRST_ID = 0, 1, 2
 
 _NUMBER_FIELDS = [field for field in FIELD_TABLE if field.encoding in ("number", "total")]
 # What each is multiplied by. It is 0 where the event has none.
 NUMBERS = {field.name: 100 if field.type == "money" else 1 for field in _NUMBER_FIELDS}
 _SCALES = np.array(list(NUMBERS.values()))
-_IS_TOTAL = np.array([field.encoding == "total" for field in _NUMBER_FIELDS])
+_COUNTS_ON = np.array(
+    [[f.encoding != "total" or kind == "session_end" for f in _NUMBER_FIELDS] for kind in KINDS]
+)
 _LARGEST_NUMBER = 10**12
 
 # The columns that each text field gives.
@@ -28,22 +32,19 @@ TEXT_COLUMNS = {
     "page": ("page_hash", "page_depth", "page", "section"),
     **{field: (field,) for field in WORD_FIELDS},
     "stages": ("stages",),
+    "fields": OWN_SLOTS,
 }
 # The inputs of a model that is trained today.
 COLUMNS = (
     *("time", "new_visitor", "new_session", "kind"),
     *(column for columns in TEXT_COLUMNS.values() for column in columns),
     *NUMBERS,
+    # When the visitor last viewed the same page or product, if they have.
+    "seen_at",
 )
 COLUMN = {name: place for place, name in enumerate(COLUMNS)}
-
-
-def terms(field: str, text: str) -> dict[str, str]:
-    """What a field's value is looked up as, in each vocabulary that it feeds."""
-    if field != "page":
-        return {field: text.strip().lower()}
-    page = page_of(text).lower().rstrip("/") or "/"
-    return {"page": page, "section": "/".join(page.split("/")[:-1][:3]) or "/"}
+# How many of them come before the numbers.
+LEADING = COLUMN[next(iter(NUMBERS))]
 
 
 class Encoder:
@@ -57,33 +58,54 @@ class Encoder:
         inputs: Sequence[str] = COLUMNS,
         *,
         history: bool = True,
+        own_fields: Sequence[str] = (),
+        countries: Mapping[str, str] | None = None,
     ) -> None:
         if unknown := [name for name in inputs if name not in COLUMN]:
             raise InputError(f"The model reads {unknown[0]}, from a newer cartcast. Upgrade it.")
-        self._places = np.array([COLUMN[name] for name in inputs])
+        self._places = None if tuple(inputs) == COLUMNS else [COLUMN[name] for name in inputs]
         self._kind_ids = np.array([kind_ids.get(kind, -1) for kind in KINDS])
-        self._stages, self._history = stages, history
+        self._stages, self._history, self._countries = stages, history, countries or {}
+        self._slots = dict(zip(own_fields, OWN_SLOTS, strict=False))
         self._ids = {
             name: {term: number for number, term in enumerate(known, FIRST_ID)}
             for name, known in vocabularies.items()
             if known
         }
 
-    def encode(self, field: str, text: str | None) -> tuple[int, ...]:
-        """The values of the field's TEXT_COLUMNS. A field that training lacked counts as empty."""
-        if text and field == "stages":
+    def reads(self, field: str) -> bool:
+        """A field that training lacked counts as empty."""
+        names = OWN_SLOTS if field == "fields" else [field]
+        return field == "stages" or any(name in self._ids for name in names)
+
+    def terms(self, field: str, text: Any) -> dict[str, str]:
+        """What a field's value is looked up as, in each vocabulary that it feeds."""
+        if field == "fields":
+            values = own_values(text)
+            return {slot: own_term(values[n]) for n, slot in self._slots.items() if n in values}
+        if field == "page":
+            page = page_of(text).lower().rstrip("/") or "/"
+            return {"page": page, "section": "/".join(page.split("/")[:-1][:3]) or "/"}
+        term = str(text).strip().lower()
+        term = self._countries.get(term, term) if field == "country" else term
+        return {field: term} if term else {}
+
+    def encode(self, field: str, text: Any) -> tuple[int, ...]:
+        """The values of the field's TEXT_COLUMNS."""
+        columns = TEXT_COLUMNS[field]
+        if text in (None, "", "(not set)") or not self.reads(field):
+            return (MISSING,) * len(columns)
+        if field == "stages":
             reached = text.split(LIST_SEPARATOR)
             return (sum(1 << bit for bit, step in enumerate(self._stages) if step in reached),)
-        if not text or text == "(not set)" or field not in self._ids:
-            return (MISSING,) * len(TEXT_COLUMNS[field])
-        if field != "page":
-            return (self._ids[field].get(terms(field, text)[field], UNKNOWN),)
-        page, section = terms(field, text).values()
-        ids = (
-            self._ids["page"].get(page, UNKNOWN),
-            self._ids.get("section", {}).get(section, UNKNOWN),
-        )
-        return (crc32(page.encode()) + 1, page.rstrip("/").count("/"), *ids)
+        terms = self.terms(field, text)
+        ids = {n: self._ids[n].get(term, UNKNOWN) for n, term in terms.items() if n in self._ids}
+        if page := terms.get("page"):
+            ids |= {
+                "page_hash": crc32(page.encode()) + 1,
+                "page_depth": page.rstrip("/").count("/"),
+            }
+        return tuple([ids.get(name, MISSING) for name in columns])
 
     def rows(self, leading: NDArray[np.int64], numbers: NDArray[Any]) -> NDArray[np.int64]:
         """The graph's input.
@@ -93,11 +115,28 @@ class Encoder:
             numbers: The fields in NUMBERS, with NaN for no value.
         """
         kind = leading[:, COLUMN["kind"]]
-        counts = ~_IS_TOTAL | (kind == RANK["session_end"])[:, None]
-        whole = np.fmin(np.fmax(numbers * _SCALES, 0), _LARGEST_NUMBER).round() * counts
-        rows = np.concatenate([leading, whole.astype(np.int64)], axis=1)
+        # By column, which is how both callers and the steps below work.
+        rows = np.empty((len(leading), len(COLUMNS)), np.int64, order="F")
+        rows[:, :LEADING] = leading
+        whole = np.fmin(np.fmax(numbers * _SCALES, 0), _LARGEST_NUMBER).round()
+        rows[:, LEADING:-1] = whole * _COUNTS_ON[kind]
+        rows[:, -1] = _seen_at(leading)
         rows[:, COLUMN["kind"]] = self._kind_ids[kind]
         if not self._history:
             rows[:, COLUMN["new_visitor"]] = rows[:, COLUMN["new_session"]]
             rows[:, COLUMN["visit_number"]] = 0
-        return rows.take(self._places, axis=1)
+        return np.ascontiguousarray(rows if self._places is None else rows[:, self._places])
+
+
+def _seen_at(leading: NDArray[np.int64]) -> NDArray[np.int64]:
+    """A product that has no id of its own is known by its page."""
+    kind, page, product = (leading[:, COLUMN[name]] for name in ("kind", "page_hash", "product_id"))
+    is_product = kind == RANK["product_view"]
+    what = np.where(is_product & (product >= FIRST_ID), product, page)
+    views = np.flatnonzero((is_product | (kind == RANK["page_view"])) & (what > 0))
+    keys = (leading[:, COLUMN["new_visitor"]].cumsum() << 34 | what << 1 | is_product)[views]
+    order = keys.argsort(kind="stable")
+    keys, views = keys[order], views[order]
+    seen_at = np.zeros(len(leading), np.int64)
+    seen_at[views[1:]] = leading[views[:-1], COLUMN["time"]] * (keys[1:] == keys[:-1])
+    return seen_at

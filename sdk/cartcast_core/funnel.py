@@ -24,7 +24,8 @@ def wildcard_regex(patterns: str | Iterable[str]) -> str:
 class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """Gives `kind` to events that match every condition. A list matches if any entry does.
 
-    A rule with `page` alone is about page views, not about other events on that page.
+    A rule with `page` alone is about page views, not about other events on that page. `was` is
+    the kind that the source gave.
     """
 
     kind: str
@@ -33,6 +34,7 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_default
     category: str | tuple[str, ...] = ()
     action: str | tuple[str, ...] = ()
     goal: str | int | tuple[str | int, ...] = ()
+    was: str | tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for field in self.__struct_fields__:
@@ -40,7 +42,7 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_default
                 msgspec.structs.force_setattr(self, field, tuple(patterns))
         if self.kind not in RULE_KINDS:
             raise ValueError(f"kind {self.kind!r} is not one of {', '.join(RULE_KINDS)}")
-        if not any((self.page, self.name, self.category, self.action, self.goal)):
+        if not any((self.page, self.name, self.category, self.action, self.goal, self.was)):
             raise ValueError("a rule needs page, name, category, action or goal")
         for page in _listed(self.page):
             if not page.startswith(("/", "*")):
@@ -54,6 +56,7 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_default
             "event_category": self.category,
             "event_action": self.action,
             "goal": self.goal,
+            "kind": self.was,
         }
         patterns = {field: _listed(pattern) for field, pattern in given.items() if pattern}
         if list(patterns) == ["page"]:
@@ -101,6 +104,14 @@ DEFAULT_RULES = (
     ),
     # Matomo keeps no cart history, so our tag records each addition as this event.
     Rule("add_to_cart", category="cartcast", action="add_to_cart"),
+    *(
+        rule
+        for kind, names in {
+            "add_to_wishlist": ("add_to_wishlist",),
+            "login": ("login", "sign_up"),
+        }.items()
+        for rule in (Rule(kind, name=names), Rule(kind, action=names))
+    ),
 )
 
 

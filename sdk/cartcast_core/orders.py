@@ -17,12 +17,12 @@ from cartcast_core.schema import (
 )
 
 # A thank-you page may load this long before it sends its order.
-ARRIVAL = timedelta(seconds=10)
+PAGE_LOAD = timedelta(seconds=10)
 # A shop's server may report an order this long after the checkout, once the payment has cleared.
 LATEST_REPORT = timedelta(days=1)
 
-_ARRIVAL, _LATEST, _TIMEOUT = (
-    span // timedelta(microseconds=1) for span in (ARRIVAL, LATEST_REPORT, SESSION_TIMEOUT)
+_PAGE_LOAD, _LATEST, _TIMEOUT = (
+    span // timedelta(microseconds=1) for span in (PAGE_LOAD, LATEST_REPORT, SESSION_TIMEOUT)
 )
 _SHOWS_PROGRESS = {*BROWSING_KINDS, *CART_KINDS, *CHECKOUT_KINDS, "purchase"}
 _PLACEHOLDER = re.compile(PLACEHOLDER, re.I)
@@ -43,7 +43,7 @@ def with_orders_at_home(events: Sequence[tuple[int, str, str]]) -> list[str]:
             home, before, left_at = session, homes[-1] if row else "", events[row - 1][0]
         if kind != "purchase":
             browsed_from.setdefault(session, time)
-        elif before and time - browsed_from.get(session, time) <= _ARRIVAL:
+        elif before and time - browsed_from.get(session, time) <= _PAGE_LOAD:
             is_soon = opens and time - left_at <= _TIMEOUT
             home = before if is_soon or (is_in_checkout and time - left_at <= _LATEST) else home
         if kind in _SHOWS_PROGRESS:
@@ -73,7 +73,7 @@ def as_orders(purchases: Sequence[tuple[int, str, Any]]) -> list[list[int]]:
             orders[-1].append(place)
         elif key is None or key not in seen:
             is_announced = follows and not orders[-1][1:] and _is_marker(first)
-            is_announced = is_announced and time - first_time <= _ARRIVAL
+            is_announced = is_announced and time - first_time <= _PAGE_LOAD
             orders[-1].append(place) if is_announced else orders.append([place])
         seen.add(key)
     return orders

@@ -9,7 +9,7 @@ LONGEST_PAGE = 1000
 
 # These read alike in Python, polars and JavaScript, in any letter case.
 # A mail address, after the mark that sets it off. Its @ may be escaped, also twice.
-EMAIL = r"(^|[/?&=#:;,\s])[^/?&=#:;,\s@]+?(?:@|%(?:25)?40)[^/?&=#:;,\s@%]+\.[a-z]{2,}"
+EMAIL = r"(^|[/?&=#:;,\s\"])[^/?&=#:;,\s\"@]+?(?:@|%(?:25)?40)[^/?&=#:;,\s\"@%]+\.[a-z]{2,}"
 MASK = "(email)"
 # The path, the query, and a single-page shop's route, such as #/cart or #!/cart.
 URL_PARTS = r"^(?:[a-z][\w+.-]*://[^/?#]*)?([^?#]*)(?:\?([^#]*))?(?:#!?(/[^?&=#]*)(?:[?#]|$))?"

@@ -38,6 +38,9 @@ KIND_TABLE = (
         "list_click", ("select_item",), "browsing", is_minor=True, tally="Clicks in product lists"
     ),
     Kind("product_view", ("view_item",), "browsing", tally="Products viewed"),
+    # Default funnel rules give these two, so that days stored as `other` have them too.
+    Kind("add_to_wishlist", is_minor=True, tally="Additions to the wish list"),
+    Kind("login", is_minor=True, tally="Logins"),
     Kind("add_to_cart", ("add_to_cart",), "cart", has_basket=True, tally="Additions to the cart"),
     Kind(
         "remove_from_cart",
@@ -80,7 +83,7 @@ class Field(NamedTuple):
     name: str
     type: Literal["time", "id", "text", "money", "count"]
     label: str
-    encoding: Literal["page", "word", "stages", "number", "total"] | None = None
+    encoding: Literal["page", "word", "stages", "number", "total", "own"] | None = None
     tie: int | None = None
     sent: Literal["tag", "request", "never"] = "tag"
 
@@ -92,7 +95,7 @@ FIELD_TABLE = (
     Field("kind", "text", "Kind of the latest event"),
     Field("name", "text", "Event name", tie=5),
     Field("page", "text", "Current page", "page", tie=2),
-    Field("product_id", "id", "Product", tie=3),
+    Field("product_id", "id", "Product", "word", tie=3),
     Field("category", "text", "Product category", "word"),
     Field("value", "money", "Price in the latest event", "number"),
     Field("order_id", "id", "Order", tie=4),
@@ -102,7 +105,7 @@ FIELD_TABLE = (
     Field("source", "text", "Traffic source", "word"),
     Field("medium", "text", "Traffic medium", "word"),
     Field("campaign", "text", "Campaign", "word", sent="request"),
-    Field("country", "text", "Country", "word", sent="request"),
+    Field("country", "text", "Country", "word"),
     Field("user_id", "id", "Customer", sent="never"),
     # For an event about several items, joined by LIST_SEPARATOR.
     Field("products", "text", "Products", sent="never"),
@@ -115,10 +118,19 @@ FIELD_TABLE = (
     Field("hits", "count", "Interactions", "total", sent="request"),
     Field("duration_s", "count", "Time spent", "total", sent="request"),
     Field("stages", "text", "Steps reached", "stages", sent="request"),
+    # `source`, `medium` and `campaign` are as the tool attributes them. These are the
+    # arrival: how this very session came.
+    Field("session_source", "text", "Source of this session", "word"),
+    Field("session_medium", "text", "Medium of this session", "word"),
+    Field("session_campaign", "text", "Campaign of this session", "word"),
+    # The fields that the shop has declared, as a JSON object.
+    Field("fields", "text", "The shop's own fields", "own"),
 )
 FIELDS = {field.name: field for field in FIELD_TABLE}
 TIE_BREAKERS = tuple(name for _, name in sorted((f.tie, f.name) for f in FIELD_TABLE if f.tie))
 SESSION = ["visitor_id", "session_id"]
+ARRIVAL = ("session_source", "session_medium", "session_campaign")
+MOST_OWN_FIELDS = 6
 LIST_SEPARATOR = "|"
 # What a script or a template sends, in any letter case, where it has no order id or user id.
 PLACEHOLDER = (
@@ -151,13 +163,17 @@ if TYPE_CHECKING:
 
 else:
     _TYPES = {"id": Text | int, "text": Text, "money": Amount, "count": Count}
+    _OWN = Text | Annotated[dict[str, Text | float | bool | None], msgspec.Meta(max_length=50)]
     _OPTIONAL = [f for f in FIELD_TABLE if f.sent != "never" and f.name not in ("time", "kind")]
     Event = msgspec.defstruct(
         "Event",
         [
             ("time", Annotated[datetime, msgspec.Meta(tz=True)] | EpochMilliseconds),
             ("kind", Text),
-            *((field.name, _TYPES[field.type] | None, None) for field in _OPTIONAL),
+            *(
+                (f.name, (_OWN if f.encoding == "own" else _TYPES[f.type]) | None, None)
+                for f in _OPTIONAL
+            ),
         ],
         module=__name__,
         namespace={"__doc__": "One row of the event table, as far as a request can carry it."},

@@ -1,9 +1,8 @@
 """Scores events with one model version, on onnxruntime."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
-from itertools import chain
-from operator import attrgetter
+from operator import attrgetter, ne
 from typing import Any
 
 import msgspec
@@ -12,14 +11,13 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from cartcast_core.bundle import PATHS, Bundle
-from cartcast_core.encoding import NUMBERS, TEXT_COLUMNS, Encoder
+from cartcast_core.encoding import COLUMN, LEADING, NUMBERS, TEXT_COLUMNS, Encoder
 from cartcast_core.errors import InputError
 from cartcast_core.schema import RANK, Event
 from cartcast_core.timeline import Entry, in_order
 
 _END, _PURCHASE = RANK["session_end"], RANK["purchase"]
-_WORDS = list(TEXT_COLUMNS)[1:]
-_words_of, _numbers_of = attrgetter(*_WORDS), attrgetter(*NUMBERS)
+_NUMBERS_OF = list(map(attrgetter, NUMBERS))
 _PATHS = {path: f"p_path_{path}" for path in PATHS}
 
 
@@ -29,11 +27,20 @@ class Scorer:
     def __init__(self, bundle: Bundle) -> None:
         self.info = info = bundle.info
         self.encoder = Encoder(
-            info.vocabularies, info.kind_ids, info.stages, info.inputs, history=info.history
+            info.vocabularies,
+            info.kind_ids,
+            info.stages,
+            info.inputs,
+            history=info.history,
+            own_fields=info.own_fields,
+            countries=info.countries,
         )
         self._ranks = {RANK.get(kind) for kind in info.kinds}
-        self._page_ids = lru_cache(maxsize=256)(partial(self.encoder.encode, "page"))
-        self._word_ids = lru_cache(maxsize=256)(self._encode_words)
+        self._lookups = [
+            (attrgetter(field), COLUMN[columns[0]], len(columns), self._lookup(field))
+            for field, columns in TEXT_COLUMNS.items()
+            if self.encoder.reads(field)
+        ]
         self._session = open_graph(bundle.graph)
 
     def __repr__(self) -> str:
@@ -69,6 +76,7 @@ class Scorer:
             "p_leave": scores.get("p_leave"),
             "p_purchase_7d": scores.get("p_purchase_7d"),
             "paths": {path: scores.get(output) for path, output in _PATHS.items()},
+            "order_value": scores.get("order_value"),
             "band": "bought" if has_bought else self._band(scores["p_purchase"]),
             "model": self.info.version,
         }
@@ -79,22 +87,28 @@ class Scorer:
         return scores
 
     def encode(self, entries: Sequence[Entry]) -> NDArray[np.int64]:
-        """One visitor's events as the graph's input."""
-        cells: list[int] = []
-        numbers: list[float | None] = []
-        previous = None
-        for time, rank, session, event in entries:
-            cells += (time, previous is None, session != previous, rank)
-            cells += self._page_ids(event.page)
-            cells += self._word_ids(_words_of(event))
-            numbers += _numbers_of(event)
-            previous = session
-        shape = (len(entries), -1)
-        leading = np.fromiter(cells, np.int64, len(cells)).reshape(shape)
-        return self.encoder.rows(leading, np.array([n or 0 for n in numbers], float).reshape(shape))
+        """One visitor's events as the graph's input. Most fields never change in a visit."""
+        times, ranks, sessions, events = zip(*entries, strict=True)
+        leading = np.zeros((LEADING, len(entries)), np.int64)
+        leading[:4] = times, [0] * len(times), [1, *map(ne, sessions, sessions[1:])], ranks
+        leading[1, 0] = 1
+        for value_of, place, width, look_up in self._lookups:
+            values = list(map(value_of, events))
+            if values.count(values[0]) < len(values):
+                leading[place : place + width] = list(zip(*map(look_up, values), strict=True))
+            elif values[0] is not None:
+                for column, number in enumerate(look_up(values[0]), place):
+                    leading[column] = number
+        numbers = np.zeros((len(NUMBERS), len(events)))
+        for place, number_of in enumerate(_NUMBERS_OF):
+            if any(values := list(map(number_of, events))):
+                numbers[place] = [value or 0 for value in values]
+        return self.encoder.rows(leading.T, numbers.T)
 
-    def _encode_words(self, texts: Sequence[str | None]) -> tuple[int, ...]:
-        return tuple(chain.from_iterable(map(self.encoder.encode, _WORDS, texts)))
+    def _lookup(self, field: str) -> Callable[[Any], tuple[int, ...]]:
+        encode = partial(self.encoder.encode, field)
+        # The shop's own fields may come as a dict, which no cache takes.
+        return encode if field == "fields" else lru_cache(maxsize=256)(encode)
 
     def _band(self, p_purchase: float) -> str:
         if p_purchase >= self.info.high_from:
@@ -102,6 +116,7 @@ class Scorer:
         return "medium" if p_purchase >= self.info.medium_from else "low"
 
 
+@lru_cache(maxsize=3)  # each shard of a batch makes its own scorer
 def open_graph(graph: bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     # A request is too small to share out, and thread pools misbehave in function sandboxes.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
-from operator import attrgetter
+from operator import attrgetter, itemgetter, lt
 
 from msgspec.msgpack import encode
 from msgspec.structs import replace
@@ -16,6 +16,7 @@ Entry = tuple[int, int, str, Event]
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _TIMEOUT = SESSION_TIMEOUT // _MICROSECOND
+_instant_of = itemgetter(0, 1, 2)
 _ties_of = attrgetter(*TIE_BREAKERS[1:])
 _OTHER, _PURCHASE = RANK["other"], RANK["purchase"]
 
@@ -53,6 +54,9 @@ def _with_whole_orders(entries: list[Entry]) -> list[Entry]:
 
 
 def _sorted(entries: list[Entry]) -> list[Entry]:
+    keys = list(map(_instant_of, entries))
+    if all(map(lt, keys, keys[1:])):
+        return entries
     by_instant: dict[tuple[int, int, str], list[Entry]] = {}
     for entry in entries:
         by_instant.setdefault(entry[:3], []).append(entry)

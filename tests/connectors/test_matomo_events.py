@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from cartcast import InputError, Locale
 from cartcast_connectors.files import read_file
-from cartcast_core.referrers import channel_of
+from cartcast_core.arrivals import channel_of
 from tests.connectors.matomo_stand_in import visit
 from tests.support import NOON
 

@@ -46,6 +46,7 @@ def test_a_filled_store_knows_a_returning_visitor(copied):
     assert [copied.fill_history().new_events for _ in range(2)] == [3, 0]
     back = {"time": START_MS + 3_000_000, "session_id": "2", "page": "/tea"}
     back |= {"source": "(direct)", "medium": "(none)"}
+    back |= {"session_source": "(direct)", "session_medium": "(none)"}
     events = [*visit, back | {"kind": "session_start"}, back | {"kind": "page_view"}]
     reply = send(copied.app(), ga4(3000, ga_session_id="2"))
     assert reply == copied.scorer().score(events) | {"history": "ok"}

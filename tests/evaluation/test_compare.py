@@ -28,7 +28,7 @@ replace = msgspec.structs.replace
 @pytest.fixture(scope="module")
 def compared(trained, tmp_path_factory):
     shop = cartcast.Shop(shutil.copytree(trained.path, tmp_path_factory.mktemp("c") / "shop"))
-    return shop, shop.compare(since=FIRST_UNSEEN, models="default, paper,Naive Bayes")
+    return shop, shop.compare(since=FIRST_UNSEEN, models="default, trees,paper,Naive Bayes")
 
 
 @pytest.fixture
@@ -41,9 +41,9 @@ def no_training(monkeypatch):
 
 def test_models_meet_at_every_moment_that_they_score(compared):
     start, *later = compared[1].moments
-    assert list(start.results) == ["default", LAUNCH_DAY, "paper", "naive Bayes", "rule"]
+    assert list(start.results) == ["default", LAUNCH_DAY, "trees", "paper", "naive Bayes", "rule"]
     assert {moment.name for moment in later} >= set(MOMENTS) - {start.name, "page 10"}
-    assert all(list(m.results) == ["default", LAUNCH_DAY, "paper", "rule"] for m in later)
+    assert all(list(m.results) == ["default", LAUNCH_DAY, "trees", "paper", "rule"] for m in later)
     page_3 = later[1].results
     assert page_3["default"].auc.low > 0.5
     assert page_3["default"].auc != page_3[LAUNCH_DAY].auc

@@ -7,8 +7,8 @@ import cartcast
 from cartcast.baselines.starts import HISTORY_INPUTS, START_INPUTS
 from cartcast.evaluation.input_names import NAMES
 from cartcast.evaluation.shap import BASE, BlendTrees
+from cartcast.model.features import ID_VOCABULARIES, NUMBER_NAMES
 from cartcast.model.inputs import MODEL_FIELDS, encode_events
-from cartcast.model.trees import INPUT_NAMES
 from cartcast.workers import Workers
 from cartcast_core.scorer import open_graph
 from tests.support import event, frame
@@ -24,7 +24,7 @@ def buyer(simulated):
 
 
 def test_every_input_has_a_readable_name():
-    assert {*INPUT_NAMES, *START_INPUTS, *HISTORY_INPUTS} - NAMES.keys() == set()
+    assert {*NUMBER_NAMES, *ID_VOCABULARIES, *START_INPUTS, *HISTORY_INPUTS} - NAMES.keys() == set()
 
 
 def test_a_visitors_effects_are_what_requests_would_show(trained, buyer):

@@ -53,7 +53,9 @@ CONDITIONS = st.dictionaries(
     min_size=1,
     max_size=2,
 )
-RULES = st.builds(lambda kind, given: Rule(kind, **given), st.sampled_from(RULE_KINDS), CONDITIONS)
+# Not `purchase`, since several of those may be read as one order.
+KINDS = st.sampled_from([kind for kind in RULE_KINDS if kind != "purchase"])
+RULES = st.builds(lambda kind, given: Rule(kind, **given), KINDS, CONDITIONS)
 PAGES = st.sampled_from(" ".join(SHOP_SYSTEMS.values()).split()) | TEXT
 EVENTS = st.fixed_dictionaries(
     {

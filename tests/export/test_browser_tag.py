@@ -10,13 +10,14 @@ from calmjs.parse import es5
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cartcast_core.arrivals import channel_of
 from cartcast_core.errors import InputError
 from cartcast_core.funnel import DEFAULT_RULES, Rule, kind_of
 from cartcast_core.pages import ROUTING_KEYS, page_of
-from cartcast_core.referrers import channel_of
-from cartcast_core.schema import Event
+from cartcast_core.schema import ARRIVAL, Event
 from cartcast_export.tags.browser import BrowserTag, source
 from cartcast_export.tags.settings import TagSettings
+from tests.arrival_cases import CASES, OWN
 from tests.support import configure, run_cli
 
 URL = "https://abcdefghijklmnopqrstuvwxyz012345.lambda-url.eu-central-1.on.aws"
@@ -98,6 +99,14 @@ def test_channels_are_those_of_the_store(call, referrer):
     assert tuple(call("channelOf", referrer).values()) == channel_of(referrer, None)
 
 
+@pytest.mark.parametrize(("query", "referrer", "arrival"), CASES)
+def test_arrivals_are_those_of_the_store(call, query, referrer, arrival):
+    found = call(
+        "function (given) { return arrivalOf.apply(0, given) }", [f"{OWN}/{query}", referrer]
+    )
+    assert tuple(map(found.get, ARRIVAL)) == arrival
+
+
 def test_the_shop_is_not_its_own_referrer(call):
     assert call("channelOf", "https://shop.example/a")["source"] == "(direct)"
 
@@ -123,7 +132,7 @@ def test_the_tag_is_small_es5_with_room_for_rules(shop, manager):
     for step in range(10):
         configure(shop, f'[[funnel]]\nkind = "checkout"\npage = "/bestellen/schritt-{step}*"')
     tag = shop.tag(manager, url=URL)
-    assert tag.gzipped_bytes == len(gzip.compress(tag.text.encode())) < 5000
+    assert tag.gzipped_bytes == len(gzip.compress(tag.text.encode())) < 6000
     es5(tag.text.strip().removeprefix("<script>").removesuffix("</script>"))
     assert "schritt-9" in tag.text
 

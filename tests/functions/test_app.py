@@ -168,7 +168,7 @@ def test_starting_imports_no_store_client_or_web_framework():
     assert not {"boto3", "grpc", "sqlite3", "werkzeug", "torch", "polars", "cartcast"} & {*loaded}
 
 
-@pytest.mark.parametrize(("pages", "marks"), [(510, 8000), (100, 8000), (60, 1000)])
+@pytest.mark.parametrize(("pages", "marks"), [(510, 8000), (100, 8000), (60, 1000), (800, 0)])
 def test_a_request_that_would_cost_much_is_refused(app, pages, marks):
     filler = "&" if marks > 1000 else "%"
     events = [VISIT[1] | {"page": f"/{n}?{filler * marks}"} for n in range(pages)]

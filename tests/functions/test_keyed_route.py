@@ -38,6 +38,7 @@ def test_events_sent_singly_score_as_the_event_table_does(keyed, scorer):
 
     same = {"session_id": "1", "visit_number": 2, "device": "mobile", "browser": "Safari"}
     same |= {"source": "google", "medium": "organic", "page": "/tea", "time": START_MS}
+    same |= {"session_source": "google", "session_medium": "organic"}
     table = [
         same | {"kind": "session_start"},
         same | {"kind": "page_view"},

@@ -13,6 +13,7 @@ import torch
 from polars.testing import assert_frame_equal
 
 import cartcast
+from cartcast_core.schema import RANK
 from tests.docs import blocks
 from tests.support import REPO, configure, event, run_cli
 
@@ -99,7 +100,7 @@ def test_a_booster_is_served_as_it_predicts(copied):
 
 class LooksAhead(torch.nn.Module):
     def forward(self, events, at):
-        return (events[:, 3:4] == 12).flip(0).cumsum(0).flip(0)[at].float().sigmoid()
+        return (events[:, 3:4] == RANK["purchase"]).flip(0).cumsum(0).flip(0)[at].float().sigmoid()
 
 
 class GivesLogOdds(torch.nn.Module):

@@ -13,11 +13,11 @@ from cartcast.events.reading import to_events
 from cartcast.model.scoring import score_events
 from cartcast.simulate.ga4_export import write_ga4_export
 from cartcast_connectors.own_schema import to_batch
-from cartcast_core.bundle import OUTPUTS
+from cartcast_core.bundle import CHANCES
 from cartcast_core.schema import KINDS
 from tests.support import NOON, event, frame
 
-PATH_COLUMNS = list(OUTPUTS[3:])
+PATH_COLUMNS = list(CHANCES[3:])
 
 # Few distinct values, so that ties, repeats and interleaved sessions are common.
 histories = st.lists(
@@ -56,7 +56,7 @@ def test_live_equals_batch(trained, scorer, events):
     last = batch_scores(trained, scorer, events).row(-1, named=True)
     reply = scorer.score(events)
     live = [reply["p_purchase"], reply["p_leave"], reply["p_purchase_7d"], *reply["paths"].values()]
-    assert live == pytest.approx([last[name] for name in OUTPUTS], abs=1e-5)
+    assert live == pytest.approx([last[name] for name in CHANCES], abs=1e-5)
     assert reply["band"] == last["band"]
 
 
@@ -103,7 +103,7 @@ def test_there_is_a_row_for_each_event(trained, scores):
 
 
 def test_scores_are_consistent_chances(scores):
-    chances = scores.select(OUTPUTS).to_numpy()
+    chances = scores.select(CHANCES).to_numpy()
     assert ((chances >= 0) & (chances <= 1)).all()
     assert np.allclose(scores.select(PATH_COLUMNS).to_numpy().sum(1), 1, atol=1e-5)
     assert (scores["p_purchase_7d"] >= scores["p_purchase"]).all()

@@ -13,8 +13,10 @@ from sklearn.metrics import roc_auc_score
 
 import cartcast
 from cartcast.model.dataset import read_training_data
+from cartcast.model.default import DefaultModel
 from cartcast.model.examples import NOT_KNOWN
 from cartcast.model.labels import with_labels
+from cartcast.model.protocol import predict
 from cartcast.model.stream import StreamLstm
 from cartcast.simulate.visits import simulate_events
 from cartcast.workers import Workers
@@ -152,3 +154,13 @@ def test_weight_decay_does_not_open_the_reset_gate():
         optimizer.step()
     states = lstm(rows, starts)
     assert torch.equal(states[:2], states[2:])
+
+
+def test_the_validation_days_decide_nothing_about_the_twin(trained):
+    data = read_training_data(trained.shards("2026-03-16"), Workers())
+    twin = DefaultModel().fit(data, 0).held_out
+    is_late = data.examples.column("time") >= data.validation_start
+    labels = data.examples.label("purchase")
+    labels[is_late] = np.random.default_rng(0).permutation(labels[is_late])
+    again = DefaultModel().fit(data, 0).held_out
+    assert (predict(twin, data.examples) == predict(again, data.examples)).all()

@@ -120,3 +120,16 @@ def test_training_many_shops_names_each_failure(shop, tmp_path):
         (True, False),
         (False, True),
     ]
+
+
+@pytest.mark.parametrize(("days", "is_noticed"), [(1, False), (2, True), (4, True)])
+def test_a_change_of_attribution_is_noticed_without_any_model(shop, simulated, days, is_noticed):
+    is_changed = (pl.col("time").dt.day() > 29 - days) & (pl.col("session_source") == "(direct)")
+    organic = {"session_source": "google", "session_medium": "organic"}
+    shop.load(
+        simulated.with_columns(
+            pl.when(is_changed).then(pl.lit(new)).otherwise(name).alias(name)
+            for name, new in organic.items()
+        )
+    )
+    assert any("how sessions arrive" in problem for problem in shop.status().problems) == is_noticed

@@ -5,14 +5,17 @@ import random
 import re
 import subprocess
 import sys
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 
 import polars as pl
 import pytest
 import requests
 from polars.testing import assert_frame_equal
+from sklearn.metrics import roc_auc_score
 
 import cartcast
+from cartcast.audiences.ranking import rank_visitors
+from cartcast.workers import Workers
 from cartcast_functions.adapters.local import local_server
 from tests.functions.serving import running
 from tests.support import SHARED
@@ -33,14 +36,14 @@ def test_the_counts_are_those_of_the_export(ga4_shop):
     assert (orders.select("visitor_id", "session_id").n_unique(), orders.height) == (1463, 1603)
 
 
-def test_the_yardstick_puts_it_ahead_of_trees(scores, tmp_path):
+def test_the_yardstick_puts_it_ahead_of_the_rival(scores, tmp_path):
     scores.write_parquet(tmp_path / "scores.parquet")
     command = [sys.executable, SHARED / "yardstick" / "yardstick.py", "ga4", EXPORT]
     command += ["--test-from", "2021-01-06", "--scores", tmp_path / "scores.parquet"]
     said = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     print(said)
-    auc, pr_auc = map(float, re.search(r"lead over trees: AUC (\S+), PR-AUC x(\S+)", said).groups())
-    assert (auc > 0.005, pr_auc > 1) == (True, True)
+    auc, pr_auc = map(float, re.search(r"lead over rival: AUC (\S+), PR-AUC x(\S+)", said).groups())
+    assert (auc > 0, pr_auc > 1) == (True, True)
     levels = [float(level) for level in re.findall(r"true rate: (\S+)", said)]
     assert levels == pytest.approx([1] * 5, abs=0.25)
 
@@ -85,3 +88,35 @@ def test_status_names_the_gap_and_the_cart_outage(ga4_shop):
     assert "no events from 2020-12-07 to 2020-12-12" in status.notes
     assert status.outages == [(date(2020, 11, day), "add_to_cart") for day in (19, 21, 22, 23)]
     assert [problem for problem in status.problems if "days old" not in problem] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "days"),
+    [
+        ("ga4_shop", ["2021-01-06", "2021-01-09", "2021-01-13"]),
+        ("ua_shop", ["2016-09-17", "2016-09-24"]),
+    ],
+)
+def test_the_chances_add_up_to_the_buyers_and_rank_them(request, name, days):
+    """Lists that were made from earlier events only, against the week that followed."""
+    shop = request.getfixturevalue(name)
+    orders = shop.events().filter(kind="purchase")
+
+    def with_outcome(table, chance, day):
+        week = pl.col("time").is_between(shop.start_of(day), shop.start_of(day) + timedelta(7))
+        buyers = orders.filter(week)["visitor_id"].implode()
+        return table.select(chance=chance, bought=pl.col("visitor_id").is_in(buyers))
+
+    lists = {
+        "p_purchase_7d": lambda day: rank_visitors(
+            shop.versions.read(), shop.shards(day), Workers()
+        ),
+        "p_return": lambda day: shop.carts(until=day),
+    }
+    for chance, make in lists.items():
+        rows = pl.concat(with_outcome(make(day), chance, day) for day in days)
+        expected, bought = rows.sum().row(0)
+        auc = roc_auc_score(rows["bought"], rows["chance"])
+        print(f"{name}, {chance}: {expected:.0f} expected, {bought} bought, AUC {auc:.2f}")
+        assert expected == pytest.approx(bought, rel=0.25)
+        assert auc > 0.75

@@ -23,6 +23,8 @@ EVENT = {
     "page_location": f"{ORIGIN}/index.php?mail=private&route=product/tea&gclid=private#private",
     "page_referrer": "https://mail.example/private?private",
     "page_title": "private",
+    "event_location": {"country": "NO", "region": "private"},
+    "level": "gold",
     "items": [{"item_id": "t1", "item_category": "tea", "price": 4.5, "engraving": "private"}],
     "user_id": "private",
     "user_data": {"email_address": "private"},
@@ -61,7 +63,7 @@ def template(copied, monkeypatch):
     monkeypatch.setenv("CARTCAST_KEY", KEY)
     configure(copied, '[[offers]]\nname = "tea"\naction = "show"\n[experiment]\nholdout = 0.0')
     with running(local_server(copied.app(), 0)) as url:
-        yield gtm_server_template(url, timeout_ms=30_000)
+        yield gtm_server_template(url, {"tier": "level"}, timeout_ms=30_000)
 
 
 def test_each_evaluation_gives_the_same_answer_and_one_event_is_stored(template, copied):
@@ -74,6 +76,7 @@ def test_each_evaluation_gives_the_same_answer_and_one_event_is_stored(template,
     [event] = stored(embedded_history(copied))
     assert (event.kind, event.page) == ("add_to_cart", "/index.php?route=product/tea")
     assert (event.product_id, event.value, event.medium) == ("t1", 4.5, "cpc")
+    assert (event.country, event.fields) == ("NO", {"tier": "gold"})
 
 
 def test_only_chosen_keys_leave_and_the_file_has_no_secret(template):
@@ -104,7 +107,7 @@ def test_a_wrong_key_or_a_silent_function_gives_undefined(template):
     assert "401" in refused["logged"][0]
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
-        waited = evaluate(gtm_server_template(url, timeout_ms=100))
+        waited = evaluate(gtm_server_template(url, {}, timeout_ms=100))
     assert waited["value"] is None
     assert "in time" in waited["logged"][0]
 

@@ -3,9 +3,13 @@
 import json
 import time
 from datetime import UTC, datetime
+from urllib.parse import urlsplit
 
 import pytest
 
+import cartcast
+from cartcast_core.schema import ARRIVAL
+from tests.arrival_cases import CASES, OWN
 from tests.real.browser import WITH_COOKIES, chromium, push, visiting
 
 MUG = {"item_id": "M1", "item_category": "Kitchen", "price": "12.50", "quantity": 2}
@@ -17,6 +21,7 @@ ADD = push("add_to_cart", items=[MUG])
 FIELDS = [
     *("session_id", "visit_number", "kind", "name", "page", "product_id", "category", "value"),
     *("order_id", "device", "browser", "source", "medium"),
+    *ARRIVAL,
 ]
 OFFER = '[[offers]]\nname = "hello"\naction = "free_shipping"\n'
 
@@ -73,7 +78,8 @@ def test_two_visits_give_the_events_and_the_score_that_load_gives(site, tmp_path
         scores += [site.scored(), *(site.scored(push(name, **fields)) for name, fields in events)]
         names = ["session_start"] * (number in (0, 4)) + ["page_view"]
         names += ["view_search_results"] * ("?q=" in path)
-        hits += [(session, path, *event) for event in [*((name, {}) for name in names), *events]]
+        told = {"page_referrer": referer}
+        hits += [(session, path, *event) for event in [*((name, told) for name in names), *events]]
 
     rows = [export_row(time, *hit) for time, hit in zip(site.sent("time"), hits, strict=True)]
     (tmp_path / "events.json").write_text("\n".join(map(json.dumps, rows)))
@@ -297,3 +303,53 @@ def test_an_offer_is_dropped_if_payment_began_while_it_was_on_its_way(site):
     site.wait_until(lambda: site.requests)
     site.scored(push("add_payment_info"))
     assert (recorded(site), site.pushed("cartcast_action"), len(site.posts)) == ([], [], 2)
+
+
+def test_the_arrival_is_the_connectors_and_lasts_for_the_session(site, tmp_path):
+    shop = cartcast.init(tmp_path / "loaded", timezone="UTC", currency="EUR")
+
+    def on_loopback(route):
+        route.fulfill(response=route.fetch(url=route.request.url.replace(OWN, site.url)))
+
+    site.context.route(f"{OWN}/**", on_loopback)
+    site.endpoint = OWN + "/function"
+    site.configure("")
+    site.context.route(
+        f"{site.endpoint}/**",
+        lambda route: route.fulfill(
+            response=route.fetch(
+                url=route.request.url.replace(
+                    site.endpoint, f"http://127.0.0.1:{site.function.server_port}"
+                )
+            )
+        ),
+    )
+    sent, rows = [], []
+    for number, (query, referrer, _) in enumerate(CASES, 1):
+        for path, before in ((f"/first-{number}{query}", referrer), ("/next?utm_source=late", OWN)):
+            site.scripts[urlsplit(path).path] = f"googleCookies({number * 1000}, {number});", ""
+            site.page.goto(OWN + path, referer=before or None)
+            site.scored()
+        sent.append({tuple(map(e.get, ARRIVAL)) for e in site.posts[-1]["events"][-3:]})
+        row = export_row(number * 1e9, number, "", "page_view", {"page_referrer": referrer})
+        row["event_params"][-1]["value"]["string_value"] = f"{OWN}/{query}"
+        rows.append(row)
+    (tmp_path / "export.json").write_text(json.dumps(rows))
+    shop.load(tmp_path / "export.json")
+    assert (
+        sent == [{row} for row in shop.events().select(ARRIVAL).rows()] == [{c[2]} for c in CASES]
+    )
+
+
+def test_own_fields_and_events_and_the_zone_are_sent(site):
+    site.configure('[fields]\ntier = "level"')
+    site.open("/", WITH_COOKIES)
+    site.scored()
+    site.scored("dataLayer.push({event: 'login', level: 'gold', email: 'zoe@example.test'})")
+    site.open("/tea", WITH_COOKIES)
+    site.scored()
+    assert site.sent() == ["session_start", "page_view", "login", "page_view"]
+    assert site.sent("fields") == [None, None, {"tier": "gold"}, {"tier": "gold"}]
+    assert site.posts[-1]["timezone"] == site.page.evaluate(
+        "Intl.DateTimeFormat().resolvedOptions().timeZone"
+    )

@@ -17,6 +17,7 @@ from tests.support import configure
 FIELDS = [
     *("kind", "name", "page", "product_id", "category", "value", "order_id", "device", "browser"),
     *("source", "medium", "event_category", "event_action", "goal", "stages"),
+    *("session_source", "session_medium", "session_campaign"),
 ]
 MUG, CAP = ("M1", "Mug", ["Kitchen", "Sale"], 12.5), ("C&2", "Cap", "Hats", 8)
 

@@ -115,7 +115,7 @@ def test_a_shop_with_totals_only_and_no_model(shop, simulated):
     shop.load(pl.concat(parts, how="diagonal").drop("bought"))
     page = Page(shop.report(models="lightgbm-with-history"))
     assert [moment.name for moment in kept(shop).moments] == ["session start"]
-    assert "no order values" in page.text and "no live version" in page.text
+    assert "profit" not in page.ids and "no live version" in page.text
     assert "Viewed a product" not in page.text
 
 
@@ -126,3 +126,12 @@ def test_a_shop_with_totals_only_and_no_model(shop, simulated):
 def test_bad_options_are_named(trained, options, message):
     with pytest.raises(cartcast.InputError, match=message):
         trained.report(**options)
+
+
+def test_after_training_on_all_days_it_tests_the_twin_and_trains_nothing(copied, monkeypatch):
+    summary = copied.train()
+    monkeypatch.setattr("cartcast.evaluation.contenders.fit_bundles", None)
+    assert "not for the live version" in Page(copied.report()).text
+    comparison = kept(copied)
+    assert summary.validation["from"].startswith(str(comparison.test_from))
+    assert comparison.models[0].auc.value == pytest.approx(summary.validation["auc"], abs=0.02)

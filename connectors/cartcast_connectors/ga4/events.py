@@ -1,12 +1,28 @@
 """Rows of the GA4 BigQuery export, nested as Google writes them, become events."""
 
+from collections.abc import Mapping
+
 import polars as pl
 
-from cartcast_connectors.batch import APP, UTC_TIME, Batch, Locale, make_batch
+from cartcast_connectors.arrivals import origin, with_arrivals
+from cartcast_connectors.batch import (
+    APP,
+    UTC_TIME,
+    Batch,
+    Locale,
+    make_batch,
+    own_fields,
+    unread_note,
+)
 from cartcast_connectors.formats.nested import entries, leaf, product_fields
 from cartcast_core.errors import InputError
-from cartcast_core.schema import BASKET_KINDS, GA4_KINDS
+from cartcast_core.schema import ARRIVAL, BASKET_KINDS, GA4_KINDS
 
+_COLLECTED = {
+    "source": "manual_source",
+    "medium": "manual_medium",
+    "campaign": "manual_campaign_name",
+}
 # All that is read of an export. Every leaf is taken as text first, since JSON exports quote
 # their integers and an empty Parquet column can have any type.
 FIELDS = (
@@ -25,6 +41,7 @@ FIELDS = (
     "traffic_source.source",
     "traffic_source.medium",
     "traffic_source.name",
+    *(f"collected_traffic_source.{name}" for name in (*_COLLECTED.values(), "gclid")),
     "ecommerce.transaction_id",
     "ecommerce.purchase_revenue",
     "ecommerce.purchase_revenue_in_usd",
@@ -41,17 +58,28 @@ PARAMS = (
     "firebase_screen",
     "firebase_screen_class",
 )
+ARRIVAL_PARAMS = ("page_referrer", *_COLLECTED, "gclid")
+# Google's script sends these by itself, or they belong to its recommended events.
+_USUAL_PARAMS = (
+    r"^(page_|batch_|ga_|firebase_|engage|session_|link_|video_|form_|file_|promotion_|creative_|"
+    r"item_|campaign_|gad_|ignore_|debug_|search_|unique_|percent_|payment_|shipping|ecomm_|"
+    r"(entrances|term|content|outbound|tax|coupon|method|visible|affiliation|dclid|gclsrc|srsltid)$)"
+)
 
 
 def to_batch(export: pl.LazyFrame, locale: Locale, *, is_intraday: bool) -> Batch:
     """Fields that the export lacks are null."""
     schema = export.collect_schema()
-    lists = [name for name in ("event_params", "items") if isinstance(schema.get(name), pl.List)]
+    wanted = ("event_params", "items", *["user_properties"] * bool(locale.fields))
+    lists = [name for name in wanted if isinstance(schema.get(name), pl.List)]
     table = export.select(*(leaf(schema, path).alias(path) for path in FIELDS), *lists).collect(
         engine="in-memory"
     )
     table = table.with_columns(kind=pl.col("event_name").replace_strict(GA4_KINDS, default="other"))
-    table = table.with_columns(*_params(table), *_items(table))
+    table = table.with_columns(
+        *_params(table, "event_params", {name: name for name in (*PARAMS, *ARRIVAL_PARAMS)}),
+        *_items(table),
+    )
 
     is_purchase = pl.col("kind") == "purchase"
     in_usd = pl.coalesce(
@@ -98,7 +126,46 @@ def to_batch(export: pl.LazyFrame, locale: Locale, *, is_intraday: bool) -> Batc
             f"{timeless} rows have no event_timestamp in microseconds. Export the table unchanged."
         )
     note = f"Orders in a currency other than {locale.currency} were kept without a value."
-    return make_batch("ga4", rows, notes=(note,) if rows["unconverted"].any() else ())
+    notes = (note,) * rows["unconverted"].any() + _unread(table, locale)
+    rows = rows.with_columns(*_arrivals(table), _own_fields(table, locale.fields))
+    return make_batch("ga4", rows, notes=notes)
+
+
+def _arrivals(table: pl.DataFrame) -> list[pl.Series]:
+    """What each page view would mean as a session's first. Reading takes the first alone."""
+    places = (table["kind"] == "page_view").arg_true()
+    views = table.select("page_location", *ARRIVAL_PARAMS, "^collected_traffic_source.*$")[places]
+    told = {
+        param: pl.coalesce(_known(pl.col(f"collected_traffic_source.{field}")), param)
+        for param, field in (_COLLECTED | {"gclid": "gclid"}).items()
+    }
+    url, is_ad = pl.col("page_location"), told["gclid"].is_not_null()
+    found = with_arrivals(
+        views,
+        # Of most addresses only the host counts, which leaves few cases to work out.
+        url=pl.when(url.str.contains("?", literal=True)).then(url).otherwise(origin(url)),
+        referrer=origin(pl.col("page_referrer")),
+        source=pl.when(is_ad).then(pl.lit("google")).otherwise(told["source"]),
+        medium=pl.when(is_ad).then(pl.lit("cpc")).otherwise(told["medium"]),
+        campaign=told["campaign"],
+    )
+    return [_spread(found[name], places, table.height) for name in ARRIVAL]
+
+
+def _own_fields(table: pl.DataFrame, keys: Mapping[str, str]) -> pl.Series:
+    """Each is an event parameter or, failing that, a user property."""
+    sides = [_params(table, column, keys) for column in ("event_params", "user_properties")]
+    values = {one.name: pl.coalesce(one, other) for one, other in zip(*sides, strict=True)}
+    return table.select("kind", own_fields(values))["fields"]
+
+
+def _unread(table: pl.DataFrame, locale: Locale) -> tuple[str, ...]:
+    records = entries(table.head(2000), "event_params")
+    keys = records.select(leaf(records.schema, "key")).to_series().unique().drop_nulls()
+    unread = set(keys.filter(~keys.str.contains(_USUAL_PARAMS)))
+    return unread_note(
+        "event parameters", unread - {*PARAMS, *ARRIVAL_PARAMS, *locale.fields.values()}
+    )
 
 
 def _number(column: str) -> pl.Expr:
@@ -111,20 +178,39 @@ def _known(text: pl.Expr) -> pl.Expr:
 
 def _spread(values: pl.Series, rows: pl.Series, height: int) -> pl.Series:
     """A column of `height` nulls with `values` at `rows`."""
+    if values.is_empty():
+        return values.clear(height)
     places = pl.repeat(None, height, dtype=pl.UInt32, eager=True)
     return values.gather(places.scatter(rows, pl.int_range(len(rows), eager=True)))
 
 
-def _params(table: pl.DataFrame) -> list[pl.Series]:
-    records = entries(table, "event_params")
-    key = leaf(records.schema, "key")
-    string, integer, *floats = (leaf(records.schema, f"value.{slot}") for slot in PARAM_SLOTS)
-    # A value's slot follows what was sent, so a whole number may arrive as 12.0.
-    text = pl.coalesce(string, integer, pl.coalesce(floats).str.strip_suffix(".0"))
-    found = pl.collect_all(
-        records.lazy().filter(key == name).select("row", text.alias(name)) for name in PARAMS
+def _params(table: pl.DataFrame, column: str, keys: Mapping[str, str]) -> list[pl.Series]:
+    """A column for each name in `keys`."""
+    records = entries(table if keys else table.clear(), column)
+    # One look at each key's text. After that, numbers are compared.
+    wanted = list(dict.fromkeys(keys.values()))
+    key = records.select("row", key=leaf(records.schema, "key"))["key"]
+    codes = key.cast(pl.Enum(wanted), strict=False).to_physical().fill_null(len(wanted))
+    values = (
+        records["value"].struct.unnest()
+        if records.schema.get("value") == pl.Struct
+        else pl.DataFrame()
     )
-    return [_spread(param.to_series(1), param["row"], table.height) for param in found]
+    slots = [values[slot] for slot in PARAM_SLOTS if slot in values and values[slot].count()]
+
+    def param(name: str) -> pl.Series:
+        places = (codes == wanted.index(keys[name])).arg_true()
+        texts = [_as_text(found) for slot in slots if (found := slot.gather(places)).count()]
+        text = pl.select(pl.coalesce(texts)).to_series() if texts else pl.Series(dtype=pl.String)
+        return _spread(text.alias(name), records["row"].gather(places), table.height)
+
+    return list(map(param, keys))
+
+
+def _as_text(slot: pl.Series) -> pl.Series:
+    """A value's slot follows what was sent, so a whole number may arrive as 12.0."""
+    text = slot.cast(pl.String)
+    return text.str.strip_suffix(".0") if slot.name in PARAM_SLOTS[2:] else text
 
 
 def _items(table: pl.DataFrame) -> list[pl.Series]:

@@ -10,14 +10,16 @@ from cartcast_connectors.ga4.events import FIELDS, ITEM_FIELDS, PARAM_SLOTS, to_
 from cartcast_core.errors import InputError
 
 ROWS_AT_ONCE = 60_000
-PATHS = (
-    *FIELDS,
-    "event_params[].key",
-    *(f"event_params[].value.{slot}" for slot in PARAM_SLOTS),
-    *(f"items[].{name}" for name in ITEM_FIELDS),
-)
 # The service writes camel case, and its Python client snake case.
 _REPORT = re.compile(r'"(dimension|metric)(H|_h)eaders"|"analyticsData#')
+
+
+def paths(locale: Locale) -> list[str]:
+    """All that is read of an export."""
+    lists = ["event_params", *["user_properties"] * bool(locale.fields)]
+    leaves = ["key", *(f"value.{slot}" for slot in PARAM_SLOTS)]
+    keyed = [f"{column}[].{leaf}" for column in lists for leaf in leaves]
+    return [*FIELDS, *keyed, *(f"items[].{name}" for name in ITEM_FIELDS)]
 
 
 def recognises(file: SavedFile) -> bool:
@@ -44,7 +46,7 @@ def read(file: SavedFile, locale: Locale) -> Iterator[Batch]:
     is_intraday = (
         "intraday" in file.path.name.lower() or "events_intraday_" in file.path.parent.name
     )
-    for part in parts(file, PATHS, rows=ROWS_AT_ONCE):
+    for part in parts(file, paths(locale), rows=ROWS_AT_ONCE):
         yield to_batch(part, locale, is_intraday=is_intraday)
 
 

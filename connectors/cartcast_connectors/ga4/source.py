@@ -12,8 +12,8 @@ from google.cloud import bigquery
 
 from cartcast_connectors.batch import Batch, Locale
 from cartcast_connectors.formats.nested import branches, parse, text_schema
-from cartcast_connectors.ga4.events import PARAMS, to_batch
-from cartcast_connectors.ga4.files import PATHS
+from cartcast_connectors.ga4.events import ARRIVAL_PARAMS, PARAMS, to_batch
+from cartcast_connectors.ga4.files import paths
 from cartcast_connectors.google.access import TIMEOUT_S, asking, credentials_for
 from cartcast_connectors.source import read_settings
 from cartcast_core.errors import IncompleteDayError, SourceError, TemporarySourceError
@@ -71,7 +71,9 @@ class BigQuerySource:
         total = 0
         with asking("BigQuery", _ADVICE):
             for table in filter(None, map(self._table, days)):
-                job = self._client.query(query_for(table), dry_run, job_retry=None, **_ONCE)
+                job = self._client.query(
+                    query_for(table, self._locale), dry_run, job_retry=None, **_ONCE
+                )
                 total += max(job.total_bytes_processed or 0, LEAST_BYTES_BILLED)
         cost = f"BigQuery will bill up to {total / GB:,.2f} GB for {len(days):,} days"
         if total > self._cap:
@@ -87,7 +89,9 @@ class BigQuerySource:
             if table is None:
                 raise IncompleteDayError("its table is no longer in BigQuery.")
             try:
-                job = self._client.query(query_for(table), limit, job_retry=None, **_ONCE)
+                job = self._client.query(
+                    query_for(table, self._locale), limit, job_retry=None, **_ONCE
+                )
                 rows = job.result(page_size=PAGE_ROWS, retry=None, job_retry=None, timeout=900)
             except NotFound:
                 raise TemporarySourceError(f"{table.table_id} was just replaced.") from None
@@ -96,7 +100,7 @@ class BigQuerySource:
             for page in rows.pages:
                 if lines := [row[0] for row in page]:
                     read += len(lines)
-                    export = parse("\n".join(lines).encode(), text_schema(PATHS))
+                    export = parse("\n".join(lines).encode(), text_schema(paths(self._locale)))
                     batch = to_batch(export, self._locale, is_intraday="intraday" in table.table_id)
                     yield replace(batch, replaces="day")
         if read != (rows.total_rows or 0):
@@ -118,26 +122,36 @@ class BigQuerySource:
         )
 
 
-def query_for(table: bigquery.Table) -> str:
+def query_for(table: bigquery.Table, locale: Locale) -> str:
     """Each row as one JSON text, which parses far faster than the API's nested cells."""
     name = f"{table.project}.{table.dataset_id}.{table.table_id}"
-    return f"SELECT TO_JSON_STRING({_record('t', table.schema, PATHS)}) AS line FROM `{name}` AS t"
+    # shop.toml allows only letters, digits and _ in a key.
+    keys = (*PARAMS, *ARRIVAL_PARAMS, *locale.fields.values())
+    return (
+        f"SELECT TO_JSON_STRING({_record('t', table.schema, paths(locale), keys)}) AS line FROM "
+        f"`{name}` AS t"
+    )
 
 
-def _record(parent: str, schema: Sequence[bigquery.SchemaField], paths: Iterable[str]) -> str:
-    """Those of `paths` that the table has. BigQuery bills for the leaves that are named."""
+def _record(
+    parent: str,
+    schema: Sequence[bigquery.SchemaField],
+    leaves: Iterable[str],
+    keys: tuple[str, ...],
+) -> str:
+    """Those of `leaves` that the table has. BigQuery bills for the leaves that are named."""
     known = {field.name: field for field in schema}
     columns = []
-    for step, rest in branches(paths).items():
+    for step, rest in branches(leaves).items():
         name = step.removesuffix("[]")
         if name not in known:
             continue
         value = f"{parent}.`{name}`"
         if step.endswith("[]"):
-            wanted = f" WHERE e.`key` IN {PARAMS!r}" if name == "event_params" else ""
-            entry = _record("e", known[name].fields, rest)
+            wanted = f" WHERE e.`key` IN {keys!r}" if "key" in rest else ""
+            entry = _record("e", known[name].fields, rest, keys)
             value = f"ARRAY(SELECT {entry} FROM UNNEST({value}) AS e{wanted})"
         elif rest:
-            value = _record(value, known[name].fields, rest)
+            value = _record(value, known[name].fields, rest, keys)
         columns.append(f"{value} AS `{name}`")
     return f"STRUCT({', '.join(columns)})" if columns else "NULL"

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from cartcast_connectors.arrivals import as_attributed
 from cartcast_connectors.batch import UTC_TIME
 from cartcast_connectors.google.minutes import MINUTE, timed
 from cartcast_core.schema import GA4_KINDS, LIST_SEPARATOR, SESSION
@@ -38,7 +39,7 @@ def rebuild(
         rows = _with_products(rows, items)
     # A session has a row for each of its sources and devices; the busiest stands for it.
     busiest = context.sort("count", maintain_order=True).unique(SESSION, keep="last")
-    return rows.join(busiest.drop("count"), on=SESSION, how="left")
+    return rows.join(as_attributed(busiest).drop("count"), on=SESSION, how="left")
 
 
 def _with_products(rows: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:

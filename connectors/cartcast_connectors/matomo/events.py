@@ -6,12 +6,12 @@ from itertools import chain
 
 import polars as pl
 
-from cartcast_connectors.batch import Batch, Locale, make_batch
+from cartcast_connectors.batch import Batch, Locale, make_batch, own_fields, unread_note
 from cartcast_connectors.matomo.clock import with_true_time
 from cartcast_connectors.matomo.traits import visit_table
-from cartcast_connectors.matomo.visits import Action, Cell, Visit, to_table, to_text
+from cartcast_connectors.matomo.visits import DIMENSIONS, Action, Cell, Visit, to_table, to_text
 from cartcast_core.errors import InputError
-from cartcast_core.schema import LIST_SEPARATOR, SESSION_TIMEOUT
+from cartcast_core.schema import ARRIVAL, LIST_SEPARATOR, SESSION_TIMEOUT
 
 CONNECTOR = "matomo"
 
@@ -20,11 +20,11 @@ _KINDS = {"action": "page_view", "search": "search", "ecommerceorder": "purchase
 _FIELDS = [
     name
     for name in Action.__struct_fields__
-    if name not in ("product_view_categories", "items", "item_details")
+    if name not in ("product_view_categories", "items", "item_details", *DIMENSIONS)
 ]
 _TRAITS = [
     *("visitor_id", "session_id", "user_id", "day", "visit_number", "site", "zone"),
-    *("device", "browser", "source", "medium", "campaign", "country"),
+    *("device", "browser", "source", "medium", "campaign", "country", *ARRIVAL),
 ]
 _TYPE = pl.col("type")
 
@@ -33,7 +33,7 @@ def to_batch(visits: Sequence[Visit], locale: Locale, *, notes: tuple[str, ...] 
     """`visits` holds at least one. Of several copies of a visit, the last counts."""
     visits = list({visit.id_visit or id(visit): visit for visit in visits}.values())
     table = visit_table(visits, locale.timezone).with_row_index("visit")
-    actions = _spread_ties(with_true_time(_action_table(visits, table), locale.timezone))
+    actions = _spread_ties(with_true_time(_action_table(visits, table, locale), locale.timezone))
     parts = (
         table.lazy().select(
             "visit", "fingerprint", "first_visit_at", time="first", **_named("session_start")
@@ -42,7 +42,11 @@ def to_batch(visits: Sequence[Visit], locale: Locale, *, notes: tuple[str, ...] 
         _product_views(actions.lazy()),
         _cut_orders(table.lazy(), actions.lazy()),
         _abandoned_carts(table.lazy(), actions.lazy()),
+        _visit_fields(table.with_columns(_own_fields(visits, locale)).lazy()),
     )
+    sample = [*visits[:100], *(a for visit in visits[:100] for a in visit.action_details or ())]
+    used = {name for name in DIMENSIONS if any(getattr(record, name) for record in sample)}
+    notes += unread_note("custom dimensions", used - set(locale.fields.values()))
     rows = pl.concat([part.collect(engine="in-memory") for part in parts], how="diagonal")
     rows = rows.rechunk()
     rows = rows.hstack(table.select(*_TRAITS)[rows["visit"]])
@@ -65,13 +69,29 @@ def _named(kind: str) -> dict[str, pl.Expr]:
     return {"kind": pl.lit(kind), "name": pl.lit(kind)}
 
 
-def _action_table(visits: Sequence[Visit], table: pl.DataFrame) -> pl.DataFrame:
+def _own_fields(records: Sequence[Visit | Action], locale: Locale) -> pl.Series:
+    keys = {name: key for name, key in locale.fields.items() if key in DIMENSIONS}
+    if not keys:
+        return pl.repeat(None, len(records), dtype=pl.String, eager=True).alias("fields")
+    values = own_fields({name: pl.col(key) for name, key in keys.items()})
+    return to_table(records, list(set(keys.values()))).select(values).to_series()
+
+
+def _visit_fields(visits: pl.LazyFrame) -> pl.LazyFrame:
+    """Matomo keeps the last value of a visit's dimension, so only later visits may know it."""
+    told = visits.drop_nulls("fields").with_columns(time=pl.col("last") + SESSION_TIMEOUT)
+    rows = told.select("visit", "time", "fields", kind=pl.lit("other"), name=pl.lit("session_end"))
+    return rows.filter(pl.col("time") <= datetime.now(UTC))
+
+
+def _action_table(visits: Sequence[Visit], table: pl.DataFrame, locale: Locale) -> pl.DataFrame:
     lists = [visit.action_details or [] for visit in visits]
     actions = list(chain.from_iterable(lists))
     owners = table["visit"].repeat_by(pl.Series(list(map(len, lists)), dtype=pl.UInt32))
     rows = to_table(actions, _FIELDS).with_columns(
         *table.select("visit", "first", "last")[owners.explode(empty_as_null=False)],
         *_from_lists(actions),
+        _own_fields(actions, locale),
         product=pl.coalesce("product_view_sku", "product_view_name"),
     )
     if rows["timestamp"].has_nulls() or rows["type"].has_nulls():
@@ -132,6 +152,7 @@ def _timed(actions: pl.LazyFrame) -> pl.LazyFrame:
         "event_category",
         "event_action",
         "order_id",
+        "fields",
         kind=kind,
         name=pl.coalesce(own_name, _TYPE.replace({**_KINDS, "13": "content"})),
         goal="goal_id",

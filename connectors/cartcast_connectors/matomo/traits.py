@@ -4,13 +4,19 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from cartcast_connectors.matomo.visits import Visit, to_table
+from cartcast_connectors.arrivals import origin, with_arrivals
+from cartcast_connectors.matomo.visits import DIMENSIONS, Visit, to_table, to_text
+from cartcast_core.arrivals import channel_of
 from cartcast_core.errors import InputError
-from cartcast_core.referrers import channel_of
+from cartcast_core.schema import ARRIVAL
 
 VISITOR_ID = "^[0-9a-f]{16}$"
 
-_FIELDS = [name for name in Visit.__struct_fields__ if name not in ("actions", "action_details")]
+_FIELDS = [
+    name
+    for name in Visit.__struct_fields__
+    if name not in ("actions", "action_details", *DIMENSIONS)
+]
 _DEVICES = {
     "desktop": "desktop",
     "smartphone": "mobile",
@@ -44,7 +50,11 @@ def visit_table(visits: Sequence[Visit], timezone: str) -> pl.DataFrame:
         pl.col("device_type_icon").str.extract(r"(\w+)\.\w+$"),
         pl.col("device_type").str.to_lowercase(),
     )
+    urls = (next((a.url for a in visit.action_details or () if a.url), None) for visit in visits)
+    # The shop's own host is all that counts: Matomo takes campaigns and click ids out of a URL.
+    table = table.with_columns(host=origin(pl.lit(to_text("url", list(urls)))))
     return _with_channels(table).select(
+        *ARRIVAL,
         "visitor_id",
         "user_id",
         "source",
@@ -74,20 +84,30 @@ def _with_channels(table: pl.DataFrame) -> pl.DataFrame:
     kind = pl.col("referrer_type").str.to_lowercase()
     # Privacy settings can drop the referrer's URL and keep its name.
     site = pl.coalesce(
-        pl.col("referrer_url").str.extract(r"^([^/]*//[^/?#]*)"),
+        origin(pl.col("referrer_url")),
         pl.col("referrer_name").str.strip_suffix("!"),
     )
     table = table.with_columns(
         referrer=pl.when(kind != "direct").then(site),
         campaign=pl.when(kind == "campaign").then("referrer_name"),
     )
-    origins = table.select("referrer", "campaign").unique()
+    name = pl.col("campaign")
+    medium = pl.when(name.is_not_null()).then(pl.lit("campaign"))
+    table = with_arrivals(
+        table,
+        url=pl.col("host").fill_null(""),
+        referrer="referrer",
+        source=name,
+        medium=medium,
+        campaign=name,
+    )
+    cases = table.select("referrer", "campaign").unique()
     channels = pl.DataFrame(
-        [(*origin, *channel_of(*origin)) for origin in origins.iter_rows()],
+        [(*case, *channel_of(*case)) for case in cases.iter_rows()],
         schema=dict.fromkeys(["referrer", "campaign", "source", "medium"], pl.String),
         orient="row",
     )
-    return table.join(channels, origins.columns, "left", nulls_equal=True, maintain_order="left")
+    return table.join(channels, cases.columns, "left", nulls_equal=True, maintain_order="left")
 
 
 def _check(table: pl.DataFrame) -> None:

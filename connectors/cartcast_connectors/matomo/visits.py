@@ -6,7 +6,7 @@ describe the moment of the export, and would tell a model what a visit went on t
 
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import polars as pl
@@ -17,6 +17,16 @@ from cartcast_connectors.formats.values import to_numbers, to_times
 Cell = str | int | float | bool | None
 
 
+# Custom dimensions, of a visit or of an action.
+DIMENSIONS = tuple(f"dimension{number}" for number in range(1, 31))
+if TYPE_CHECKING:
+    _Dimensions = msgspec.Struct
+else:
+    _Dimensions = msgspec.defstruct(
+        "_Dimensions", [(name, Cell, None) for name in DIMENSIONS], kw_only=True, gc=False
+    )
+
+
 class Item(msgspec.Struct, rename="camel", gc=False):
     sku: Cell = msgspec.field(default=None, name="itemSKU")
     item_name: Cell = None
@@ -24,7 +34,7 @@ class Item(msgspec.Struct, rename="camel", gc=False):
     quantity: Cell = None
 
 
-class Action(msgspec.Struct, rename="camel", gc=False):
+class Action(_Dimensions, rename="camel", gc=False):
     type: Cell = None
     timestamp: Cell = None
     url: Cell = None
@@ -46,7 +56,7 @@ class Action(msgspec.Struct, rename="camel", gc=False):
     item_details: list[Item] | None = None
 
 
-class Visit(msgspec.Struct, rename="camel", gc=False):
+class Visit(_Dimensions, rename="camel", gc=False):
     id_site: Cell = None
     id_visit: Cell = None
     visitor_id: Cell = None

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 import polars as pl
 
+from cartcast_connectors.arrivals import as_attributed
 from cartcast_connectors.batch import UTC_TIME, Batch, make_batch
 from cartcast_connectors.formats.nested import product_fields
 from cartcast_connectors.ua.hits import to_events
@@ -114,7 +115,7 @@ def to_batch(documents: list[Any], path: Path) -> Batch:
     # A visit over midnight is listed twice under one id, and starts once.
     firsts = table.sort("time").unique(SESSION, keep="first")
     starts = firsts.select(*SESSION, "time", "day", "device", "source", "medium", "campaign")
-    rows = [starts.with_columns(kind=pl.lit("session_start")), to_events(table)]
+    rows = [as_attributed(starts).with_columns(kind=pl.lit("session_start")), to_events(table)]
     notes = {
         "Some userActivity replies were sampled, so they lack activities.": any(
             0 < reply.sample_rate < 1 for reply in last_pages.values()

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from cartcast_connectors.arrivals import with_arrivals
 from cartcast_connectors.batch import Batch, Locale, make_batch
 from cartcast_connectors.formats.nested import entries, leaf, product_fields
 from cartcast_connectors.formats.values import to_ids, to_times
@@ -9,6 +10,7 @@ from cartcast_connectors.ua.endings import endings
 from cartcast_connectors.ua.hits import to_events
 from cartcast_connectors.ua.money import MICROS
 from cartcast_connectors.ua.totals import export_day
+from cartcast_core.arrivals import DIRECT
 from cartcast_core.errors import InputError
 from cartcast_core.schema import SESSION
 
@@ -23,6 +25,7 @@ _OF_A_SESSION = {
     "source": "trafficSource.source",
     "medium": "trafficSource.medium",
     "campaign": "trafficSource.campaign",
+    "is_direct": "trafficSource.isTrueDirect",
     "country": "geoNetwork.country",
     "orders": "totals.transactions",
     "total": "totals.totalTransactionRevenue",
@@ -31,6 +34,7 @@ _OF_A_HIT = {
     "offset_ms": "time",
     "name": "type",
     "page": "page.pagePath",
+    "host": "page.hostname",
     "screen": "appInfo.screenName",
     "keyword": "page.searchKeyword",
     "event_category": "eventInfo.eventCategory",
@@ -76,7 +80,21 @@ def to_batch(export: pl.DataFrame, locale: Locale) -> Batch:
         orders=_number("orders").cast(pl.Int64),
     ).with_columns(day=export_day(pl.col("date"), pl.col("time"), locale))
 
-    hits = _hits(entries(export, "hits")).join(sessions, on="row", maintain_order="left")
+    hits = _hits(entries(export, "hits"))
+    # Universal Analytics credits a direct visit to the campaign before it.
+    told = {
+        name: pl.when(pl.col("is_direct").ne_missing("true")).then(name)
+        for name in ("medium", "campaign")
+    }
+    sessions = with_arrivals(
+        sessions.join(
+            hits.group_by("row").agg(pl.first("host")), on="row", how="left", maintain_order="left"
+        ),
+        url="host",
+        source=pl.when(is_direct="true").then(pl.lit(DIRECT[0])).otherwise("source"),
+        **told,
+    ).drop("host")
+    hits = hits.join(sessions, on="row", maintain_order="left")
     events = to_events(
         hits.with_columns(time=pl.col("time") + pl.duration(milliseconds="offset_ms"))
     )

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from cartcast_connectors.arrivals import as_attributed
 from cartcast_connectors.batch import Batch, Locale, make_batch
 from cartcast_connectors.google.minutes import MINUTE, timed
 from cartcast_connectors.ua.endings import endings, stages
@@ -80,7 +81,9 @@ def to_batch(
             rows = rows.join(context, on=keys, how="left")
     if "visit_number" in rows:
         rows = rows.with_columns(pl.col("visit_number").cast(pl.Int64, strict=False))
-    return make_batch("ua_api", rows.with_columns(zone=pl.lit(locale.timezone)), notes=tuple(notes))
+    return make_batch(
+        "ua_api", as_attributed(rows).with_columns(zone=pl.lit(locale.timezone)), notes=tuple(notes)
+    )
 
 
 def _counts(tables: list[pl.DataFrame]) -> dict[str, pl.DataFrame]:

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from cartcast_connectors.arrivals import as_attributed
 from cartcast_connectors.batch import Batch, Locale, make_batch
 from cartcast_connectors.formats.delimited import column_key
 from cartcast_connectors.formats.values import refusal, to_ids, to_numbers, to_times, zone_read
@@ -82,7 +83,7 @@ def to_batch(table: pl.DataFrame, locale: Locale) -> Batch:
         orders=pl.max_horizontal("orders", (pl.col("revenue") > 0).cast(pl.Int64)),
         stages=stages({name: pl.col(name) > 0 for name in _COUNTS}),
     )
-    known = sessions.drop_nulls("visitor_id")
+    known = as_attributed(sessions.drop_nulls("visitor_id"))
     starts = known.drop(TOTALS).with_columns(kind=pl.lit("session_start"))
     length = pl.duration(seconds=pl.col("duration_s").fill_null(0))
     ends = endings(known.with_columns(time=pl.col("time") + length))

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -11,11 +11,11 @@ from typing import Any
 from calmjs.parse import es5
 from calmjs.parse.unparsers.es5 import minify_print
 
+from cartcast_core import arrivals
 from cartcast_core.browsers import BROWSERS
 from cartcast_core.funnel import Rule
 from cartcast_core.pages import EMAIL, MASK, PRODUCT_FILE, ROUTING_KEYS, URL_PARTS
-from cartcast_core.referrers import CAMPAIGN_KEYS, HOST, SEARCH_ENGINE
-from cartcast_core.schema import BASKET_KINDS, GA4_KINDS
+from cartcast_core.schema import ARRIVAL, BASKET_KINDS, GA4_KINDS
 from cartcast_export.tags.settings import TagSettings
 
 _DAY_MS = 86_400_000
@@ -31,11 +31,13 @@ class BrowserTag:
 
     Attributes:
         url: The function's address, without `/v1/...`.
+        fields: The key of each of the shop's own fields.
     """
 
     url: str
     rules: Sequence[Rule]
     settings: TagSettings
+    fields: Mapping[str, str] = field(default_factory=dict)
 
     def for_gtm(self, *, currency: str) -> str:
         """The tag that follows GA4's data layer."""
@@ -45,6 +47,7 @@ class BrowserTag:
             "currency": currency,
             "layer": self.settings.data_layer,
             "stream": (self.settings.measurement_id or r"G-\w+").removeprefix("G-"),
+            "arrival": ARRIVAL,
             "basketKinds": BASKET_KINDS,
             "names": self.settings.event_names,
             "kinds": {name: kind for name, kind in GA4_KINDS.items() if kind != "session_start"},
@@ -58,7 +61,7 @@ class BrowserTag:
             "searchKeys": self._search_keys(_MATOMO_SEARCH_KEYS),
             "timezone": timezone,
             "site": self.settings.site_id or site_id,
-            "campaignKeys": CAMPAIGN_KEYS,
+            "campaignKeys": arrivals.CAMPAIGN_KEYS,
         }
         return self._html("matomo", own)
 
@@ -79,9 +82,14 @@ class BrowserTag:
             "productFile": PRODUCT_FILE,
             "email": EMAIL,
             "mask": MASK,
-            "host": HOST,
+            "host": arrivals.HOST,
+            "siteOf": arrivals.SITE,
+            "payment": arrivals.PAYMENT_PROVIDER,
+            "clickIds": arrivals.CLICK_IDS,
+            "utmKeys": arrivals.UTM_KEYS,
+            "fields": self.fields,
             "browsers": BROWSERS,
-            "searchEngine": SEARCH_ENGINE,
+            "searchEngine": arrivals.SEARCH_ENGINE,
             **own,
         }
         call = f"{_script(adapter)}({_literal(config)})"

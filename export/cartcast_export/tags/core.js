@@ -81,6 +81,9 @@ function ask() {
     return event;
   });
   var body = { visitor_id: state.visitor || null, events: events, offers_seen: state.offers };
+  body.timezone = quiet(function () {
+    return Intl.DateTimeFormat().resolvedOptions().timeZone;
+  })();
   request("/v1/score", JSON.stringify(body), function (reply, http) {
     isAsking = false;
     if (!isAllowed()) return;

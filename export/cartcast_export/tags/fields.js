@@ -81,14 +81,48 @@ function kindOf(event) {
   return rule ? rule[0] : event.kind;
 }
 
-// cartcast_core.referrers.channel_of, for a visit without a campaign.
+function hostOf(url) {
+  return matches(config.host, (url || "").toLowerCase())[1];
+}
+
+// cartcast_core.arrivals.channel_of, for a visit without a campaign.
 function channelOf(referrer) {
-  var host = matches(config.host, referrer.toLowerCase())[1];
+  var host = hostOf(referrer);
   var engine = matches(config.searchEngine, host);
-  if (!host || host == matches(config.host, location.href)[1]) {
-    return { source: "(direct)", medium: "(none)" };
-  }
+  if (!host || host == hostOf(location.href)) return { source: "(direct)", medium: "(none)" };
   return engine ? { source: engine[1], medium: "organic" } : { source: host, medium: "referral" };
+}
+
+function toWord(text) {
+  text = toText((text || "").trim().toLowerCase());
+  return text && text.slice(0, 100);
+}
+
+// cartcast_core.arrivals.arrival_of. `told` is a source, a medium and a campaign.
+function arrivalOf(url, referrer, told) {
+  var words = (
+    told ||
+    config.utmKeys.map(function (key) {
+      return param(url, [key]);
+    })
+  ).map(toWord);
+  var click = Object.keys(config.clickIds).filter(function (key) {
+    return param(url, [key]);
+  })[0];
+  var channel = { source: words[0], medium: words[1] };
+  if (click) {
+    channel = { source: config.clickIds[click], medium: "cpc" };
+  } else if (!words[0] || words[1] == "referral") {
+    var host = hostOf(words[0] || referrer);
+    var isOwn = matches(config.siteOf, host)[0] == matches(config.siteOf, hostOf(url))[0];
+    channel = channelOf(isOwn || matches(config.payment, host) ? "" : host);
+  }
+  var hasCampaign = channel.source != "(direct)" && !/^\(/.test(words[2]);
+  return {
+    session_source: channel.source,
+    session_medium: channel.medium,
+    session_campaign: hasCampaign ? words[2] : undefined
+  };
 }
 
 function deviceAndBrowser() {

@@ -6,6 +6,8 @@ var waitingSince;
 var consentCommands = {};
 var lastAddress;
 var lastPage;
+// The values that this page has pushed under the keys of the shop's own fields.
+var told = {};
 
 function layer() {
   return (window[config.layer] = window[config.layer] || []);
@@ -35,8 +37,9 @@ function consent() {
 }
 
 function noticePage(url) {
+  var arrival = arrivalOf(/^\//.test(url) ? location.href : url, lastPage ? "" : document.referrer);
   lastPage = pageOf(url);
-  notice({ kind: "page_view", name: "page_view", page: lastPage });
+  notice(assign({ kind: "page_view", name: "page_view", page: lastPage }, arrival));
   if (param(url, config.searchKeys)) {
     notice({ kind: "search", name: "view_search_results", page: lastPage });
   }
@@ -65,6 +68,12 @@ var read = quiet(function (entry) {
     consentCommands[entry[1]] = isGranted && !wasDenied;
     setTimeout(update);
   }
+  [entry, fields, entry.user_properties, entry[1], entry[2]].forEach(function (values) {
+    for (var name in config.fields) {
+      var key = config.fields[name];
+      if (values && values[key] != null) told[key] = values[key];
+    }
+  });
   checkAddress();
   if (typeof name != "string" || matches("^(gtm\\.|cartcast_)", name)) return;
   name = toText(lookUp(config.names, name) || name);
@@ -135,6 +144,14 @@ function firstTouch() {
   return channelOf(document.referrer);
 }
 
+// A session keeps the arrival of its first page.
+function withArrival(event, other) {
+  config.arrival.forEach(function (field) {
+    event[field] = other[field];
+  });
+  return event;
+}
+
 function catchUp() {
   var session = currentSession();
   state.touch = state.touch || firstTouch();
@@ -145,13 +162,18 @@ function catchUp() {
       if (!event.session_id && now() - event.time < IDLE_MS) assign(event, session);
     });
   }
+  learn(function (key) {
+    return told[key];
+  });
   noticed.splice(0).forEach(function (event) {
     if (kindOf(event) == "other") return;
-    var latest = latestEvent();
+    var latest = session ? latestIn(session.session_id) : latestEvent();
     assign(event, session).time = nextTime();
-    if (session ? !latestIn(session.session_id) : !latest || event.time - latest.time > IDLE_MS) {
+    if (!latest || (!session && event.time - latest.time > IDLE_MS)) {
       var start = { kind: "session_start", name: "session_start", page: event.page };
-      append(assign(assign(start, session), { time: event.time }));
+      append(assign(assign(withArrival(start, event), session), { time: event.time }));
+    } else if (latest.session_source) {
+      withArrival(event, latest);
     }
     record(event);
   });

@@ -39,7 +39,7 @@ function withoutPrivateQuery(url) {
   const kept = [];
   (parts[1] || '').split('&').forEach(function (pair) {
     const key = pair.split('=')[0];
-    if (['gclid', 'gbraid', 'wbraid'].indexOf(key) >= 0) kept.push(key + '=1');
+    if (SETTINGS.clickIds.indexOf(key) >= 0) kept.push(key + '=1');
     else if (SETTINGS.queryKeys.indexOf(key) >= 0) kept.push(masked(pair, '='));
   });
   const fragment = (url.split('#')[1] || '').split('?')[0];
@@ -56,6 +56,14 @@ function eventToSend() {
   }
   if (getType(event.page_referrer) === 'string') {
     event.page_referrer = event.page_referrer.split('#')[0].split('?')[0].split('/').slice(0, 3).join('/');
+  }
+  const place = getEventData('event_location');
+  if (getType(place) === 'object' && getType(place.country) === 'string') event.country = place.country;
+  if (SETTINGS.fieldNames.length) {
+    event.fields = pick(SETTINGS.fieldNames, function (name) {
+      const value = getEventData(SETTINGS.fields[name]);
+      return getType(value) === 'boolean' ? '' + value : value;
+    });
   }
   const items = getEventData('items');
   if (getType(items) === 'array') {

@@ -1,12 +1,15 @@
 """The variable template for a server container of Google Tag Manager."""
 
 import json
+from collections.abc import Mapping
 from importlib.resources import files
 from typing import Any
 
+from cartcast_core.arrivals import CLICK_IDS, UTM_KEYS
 from cartcast_core.pages import MASK, ROUTING_KEYS
 
-# All that leaves the container. `user_data`, `user_id` and `ip_override` never do.
+# With the items, the country and the shop's own fields, all that leaves the container.
+# `user_data`, `user_id` and `ip_override` never do.
 EVENT_KEYS = (
     *("client_id", "event_name", "event_id", "ga_session_id", "ga_session_number"),
     *("page_location", "page_referrer", "user_agent", "transaction_id", "value", "currency"),
@@ -57,7 +60,7 @@ _PARAMETERS = [
 ]
 
 
-def gtm_server_template(endpoint: str, *, timeout_ms: int = 3000) -> str:
+def gtm_server_template(endpoint: str, fields: Mapping[str, str], *, timeout_ms: int = 3000) -> str:
     """The text of a .tpl file. It holds no secret: the key is entered in Tag Manager."""
     url = f"{endpoint}/v1/event"
     settings = {
@@ -66,10 +69,13 @@ def gtm_server_template(endpoint: str, *, timeout_ms: int = 3000) -> str:
         "eventKeys": EVENT_KEYS,
         "itemKeys": ITEM_KEYS,
         "mask": MASK,
-        "queryKeys": (*ROUTING_KEYS, "utm_source", "utm_medium"),
+        "queryKeys": (*ROUTING_KEYS, *UTM_KEYS),
+        "clickIds": list(CLICK_IDS),
+        "fields": fields,
+        "fieldNames": list(fields),
     }
     code = (files("cartcast_export.tags") / "gtm_server.js").read_text("utf-8")
-    readable = [*EVENT_KEYS, "items", "x-ga-gcs"]
+    readable = [*EVENT_KEYS, "items", "x-ga-gcs", "event_location", *fields.values()]
     permissions = [
         _permission("send_http", allowedUrls="specific", urls=[url]),
         _permission("read_event_data", eventDataAccess="specific", keyPatterns=readable),

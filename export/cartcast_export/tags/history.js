@@ -71,8 +71,18 @@ function nextTime() {
 function append(event) {
   event._id = Math.random().toString(36).slice(2, 9);
   event._unsure = 1;
+  if (state.own) event.fields = assign({}, state.own);
   state.events.push(event);
   ownEvents = ownEvents.concat(event).slice(-20);
+}
+
+// Keeps the latest value of each of the shop's own fields. `valueOf` looks up a field's key.
+function learn(valueOf) {
+  for (var name in config.fields) {
+    var value = valueOf(config.fields[name]);
+    value = toText(value === false ? "false" : value);
+    if (value) (state.own = state.own || {})[name] = value;
+  }
 }
 
 function isRecent(time) {

@@ -69,7 +69,8 @@ function joinVisit(time, url, referrer) {
     add("session_end", lastTime, assign(state.leftCart, { stages: "add_to_cart" }));
   }
   state.leftCart = shownProduct = undefined;
-  state.channel = channel;
+  var told = [campaign, campaign && "campaign", campaign];
+  state.channel = assign(channel, arrivalOf(hostOf(url), referrer, told));
   // The browser never learns a visit's id. It makes one up only where idle time shows no cut.
   add("session_start", time, time - lastTime > IDLE_MS ? {} : { session_id: toText(time) });
 }
@@ -103,6 +104,7 @@ function readHit(hit) {
   var time = nextTime();
   var isOwn = get("e_c") == KEY;
   joinVisit(time, url, get("urlref"));
+  learn(get);
   if (type == "log" && param(url, config.searchKeys)) type = "sitesearch";
   if (type == "sitesearch") add("search", time);
   if (type == "log") {

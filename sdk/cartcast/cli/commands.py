@@ -47,7 +47,7 @@ method(
 )
 command(
     "train", "Train a model version for each shop.", runners.train, SHOPS, UNTIL, DASK,
-    option("model", "NAME", "default, lstm, paper, or one that a package registers."),
+    option("model", "NAME", "default, lstm, trees, paper, or one that a package registers."),
     option("seed", "N", "The same seed gives the same model.", int),
     flag("force", "Make it live even if it looks worse."),
 )

@@ -90,9 +90,9 @@ def _history_days(config: ShopConfig) -> int:
 
 def _text(manager: str, config: ShopConfig, url: str) -> str:
     if manager == "gtm-server":
-        return gtm_server_template(url)
+        return gtm_server_template(url, config.fields)
     settings = msgspec.structs.replace(config.tag, history_days=_history_days(config))
-    tag = BrowserTag(url=url, rules=config.rules, settings=settings)
+    tag = BrowserTag(url=url, rules=config.rules, settings=settings, fields=config.fields)
     if manager == "gtm":
         return tag.for_gtm(currency=config.currency)
     return tag.for_matomo(timezone=config.timezone, site_id=(config.source or {}).get("site_id"))

@@ -39,7 +39,10 @@ def compare_models(
     state, shards, versions = state_of(shop), shop.shards(), shop.versions
     coverage = read_coverage(shards, workers)
     funnel, live = coverage.funnel, versions.live()
-    test_from = test_from or periods.first_test_day(funnel, live.last_day if live else None)
+    if test_from is None:
+        twin = versions.twin(live.version) if live else None
+        seen_until = [one.last_day for one in (live, twin.info if twin else None) if one]
+        test_from = periods.first_test_day(funnel, *seen_until)
     periods.check_test_days(funnel, test_from)
     tuning = day_start(periods.first_threshold_day(funnel, test_from), timezone)
     start = day_start(test_from, timezone)

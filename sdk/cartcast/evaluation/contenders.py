@@ -1,7 +1,7 @@
 """The models of a comparison, none of which has seen the test days."""
 
 from collections.abc import Mapping, Sequence
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from functools import cache, partial
 
 import polars as pl
@@ -64,9 +64,13 @@ def event_models(
         map(versions.read, versions.names()),
         key=lambda bundle: (bundle.info.version in live, bundle.info.last_day),
     )
+    # The live version's twin stands in for it where the test days are those that it was kept from.
+    twins = [
+        t for t in map(versions.twin, live) if t and t.info.last_day + timedelta(1) == test_from
+    ]
     unseen = {
         bundle.info.model: bundle
-        for bundle in stored
+        for bundle in [*stored, *twins]
         if bundle.info.last_day < test_from and bundle.info.rules == config.rules
     }
     earlier = cut_at(shards, day_start(test_from, config.timezone))

@@ -1,5 +1,6 @@
 """The models' inputs, named so that a merchant can read them."""
 
+from cartcast_core.encoding import OWN_SLOTS
 from cartcast_core.schema import FIELD_TABLE, KIND_TABLE
 
 _TALLIES = {
@@ -10,6 +11,10 @@ _TALLIES = {
     "seconds": "Time spent",
     "cart_value": "Value put in the cart",
     "spent": "Money spent",
+    "different_pages": "Different pages",
+    "product_repeats": "Repeated views of a product",
+    "product_returns": "Returns to a product of an earlier visit",
+    "viewed_value": "Value of the products viewed",
 }
 _SPANS = {
     "session": "in this session",
@@ -21,6 +26,13 @@ CHOICES = {
     **{field.name: field.label for field in FIELD_TABLE if field.type == "text"},
     "section": "Section of the site",
     "landing_page": "Landing page",
+    "product_id": "Product",
+    **{
+        f"{which}_session_{part}": f"{part.title()} of the {name} session"
+        for which, name in (("last", "previous"), ("first", "first"))
+        for part in ("source", "medium")
+    },
+    **dict.fromkeys(OWN_SLOTS, "The shop's own fields"),
     "hour_sin": "Time of day",
     "hour_cos": "Time of day",
     "weekday": "Day of the week",

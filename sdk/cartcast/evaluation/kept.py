@@ -29,7 +29,14 @@ def state_of(shop: ShopFolder) -> str:
     """Changes with the shop's events, the way that they are read, and its live model."""
     config = shop.config
     files = [file.path for file in shop.store.files()]
-    state = files, config.timezone, config.rules, config.filters, shop.versions.live_history()[-1:]
+    state = (
+        files,
+        config.timezone,
+        config.rules,
+        config.filters,
+        config.fields,
+        shop.versions.live_history()[-1:],
+    )
     return hashlib.sha256(msgspec.json.encode([cartcast.__version__, *state])).hexdigest()
 
 

@@ -3,6 +3,7 @@
 import re
 from importlib.metadata import entry_points
 
+from cartcast.baselines.event_trees import EventTrees
 from cartcast.model.default import DefaultModel
 from cartcast.model.protocol import Model
 from cartcast.paper.training import PaperModel
@@ -11,6 +12,7 @@ from cartcast_core.errors import InputError
 _BUILT_IN: list[Model] = [
     DefaultModel(),
     DefaultModel("lstm", with_trees=False),
+    EventTrees(),
     PaperModel(),
     PaperModel("paper-standard", scaling="standard"),
     PaperModel("paper-decay", "time decay"),

@@ -16,10 +16,18 @@ _USUAL_BUYERS = 200
 _LARGEST_SHARE = 0.3
 
 
-def first_test_day(funnel: pl.DataFrame, live_until: date | None) -> date:
-    """The day after the live model's last, if enough buyers came since; else the last days."""
+def first_test_day(
+    funnel: pl.DataFrame, live_until: date | None = None, twin_until: date | None = None
+) -> date:
+    """The first that the live model has not seen, or else its twin; or else the last days."""
     if live_until and buyers_from(funnel, live_until + timedelta(1)) >= ENOUGH_TEST_BUYERS:
         return live_until + timedelta(1)
+    if (
+        twin_until
+        and twin_until >= funnel["day"][0]
+        and buyers_from(funnel, twin_until + timedelta(1)) >= FEWEST_TEST_BUYERS
+    ):
+        return twin_until + timedelta(1)
     total = int(funnel["purchase"].sum())
     day = _last_days(funnel, most=min(_LARGEST_SHARE * total, total - FEWEST_BUYING_SESSIONS))
     if total - buyers_from(funnel, day) < FEWEST_BUYING_SESSIONS or not (

@@ -14,12 +14,12 @@ import polars as pl
 
 from cartcast.events.sessions import FACTS, IS_END, IS_PURCHASE
 from cartcast.events.store import DataFile, Store
-from cartcast_core.schema import SESSION, SESSION_TIMEOUT
+from cartcast_core.schema import ARRIVAL, SESSION, SESSION_TIMEOUT
 
 # Of the orders. With more logins than this that cannot be undone, no history can be trusted.
 _TOLERATED = 0.02
 _NEW = ["new_visitor_id", "new_session_id"]
-_ARRIVAL = ("visit_number", "source", "medium", "campaign")
+_OF_A_VISIT = ("visit_number", "source", "medium", "campaign", *ARRIVAL)
 _BROWSER = ["device", "browser"]
 
 
@@ -110,7 +110,7 @@ def with_visits_back(rows: pl.DataFrame, moves: pl.DataFrame) -> pl.DataFrame:
     joined = (
         rows.filter(is_joined)
         .sort("time", "part")
-        .with_columns(pl.col(name).first().over(SESSION) for name in _ARRIVAL if name in rows)
+        .with_columns(pl.col(name).first().over(SESSION) for name in _OF_A_VISIT if name in rows)
         .filter(~is_spare)
         .with_columns(
             time=pl.when(IS_END)

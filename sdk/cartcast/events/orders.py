@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from cartcast.events.sessions import IS_HINDSIGHT, IS_PURCHASE
-from cartcast_core.orders import ARRIVAL, as_orders, order_value, with_orders_at_home
+from cartcast_core.orders import PAGE_LOAD, as_orders, order_value, with_orders_at_home
 from cartcast_core.schema import LIST_SEPARATOR, PLACEHOLDER, SESSION
 
 _TIME = pl.col("time").dt.epoch("us")
@@ -19,7 +19,7 @@ def with_orders_in_their_sessions(events: pl.DataFrame) -> tuple[pl.DataFrame, i
     """And how many orders had come in sessions of their own."""
     buyers = _of_visitors(events.with_row_index("row"), events.filter(IS_PURCHASE, ~IS_HINDSIGHT))
     browsed_from = pl.when(~IS_PURCHASE).then("time").min().over(SESSION)
-    is_alone = IS_PURCHASE & (pl.col("time") - browsed_from <= ARRIVAL).fill_null(True)
+    is_alone = IS_PURCHASE & (pl.col("time") - browsed_from <= PAGE_LOAD).fill_null(True)
     rows = _of_visitors(buyers, buyers.filter(is_alone))
     if rows.is_empty():
         return events, 0
@@ -44,11 +44,15 @@ def with_whole_orders(events: pl.DataFrame) -> pl.DataFrame:
             changed += [_whole([lines[place] for place in places])] if places[1:] else []
     if changed:
         fields = pl.from_dicts(changed, {name: numbered.schema[name] for name in changed[0]})
-        numbered = numbered.update(fields, on="row", include_nulls=True)
-    if repeats:
-        numbered = numbered.filter(
-            ~pl.col("row").is_in(pl.Series(list(repeats), dtype=pl.UInt32).implode())
+        sources = pl.int_range(events.height, dtype=pl.UInt32, eager=True)
+        sources.scatter(
+            fields["row"], pl.int_range(events.height, events.height + fields.height, eager=True)
         )
+        numbered = numbered.with_columns(
+            pl.concat([numbered[new.name], new]).gather(sources) for new in fields.drop("row")
+        )
+    if repeats:
+        numbered = numbered.filter(~pl.col("row").is_in(list(repeats)))
     is_real = ~pl.col("order_id").str.contains(f"(?i){PLACEHOLDER}")
     return numbered.drop("row").with_columns(order_id=pl.when(is_real).then("order_id"))
 

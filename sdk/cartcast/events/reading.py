@@ -12,6 +12,7 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 
 from cartcast.config import Filters, ShopConfig
+from cartcast.events.carrying import carried_on
 from cartcast.events.orders import with_orders_in_their_sessions, with_whole_orders
 from cartcast.events.sessions import IS_HINDSIGHT, changes
 from cartcast_connectors.batch import without_addresses
@@ -52,6 +53,10 @@ class LeftOut:
 
 def to_events(rows: pl.DataFrame, config: ShopConfig) -> tuple[pl.DataFrame, LeftOut]:
     left_out = LeftOut()
+    # As constants, the many empty columns cost nothing to sort and filter.
+    rows = rows.with_columns(
+        pl.lit(None, c.dtype).alias(c.name) for c in rows if not c.count()
+    ).rechunk()
     # A store of format 1 may hold rows from the future, and mail addresses.
     rows = left_out.without(rows, FUTURE, pl.col("time") > latest_time())
     events = _in_order(_with_kinds(without_addresses(rows, ["page"]), config))
@@ -69,7 +74,7 @@ def to_events(rows: pl.DataFrame, config: ShopConfig) -> tuple[pl.DataFrame, Lef
     events, left_out.orders_moved = with_orders_in_their_sessions(events.cast({"kind": pl.String}))
     whole = with_whole_orders(events)
     left_out.rows += Counter({"repeated order": events.height - whole.height})
-    return whole, left_out
+    return carried_on(whole, list(config.fields)), left_out
 
 
 def latest_time() -> datetime:
@@ -98,22 +103,20 @@ def _tireless(events: pl.DataFrame, filters: Filters) -> pl.Series:
 def _in_order(events: pl.DataFrame) -> pl.DataFrame:
     """The one total order. The long keys are compared only among rows that tie on the short."""
     leading = _ORDER[:3]
-    events = events.sort(leading)
-    ties = events.select(*_ORDER, tie=changes(*leading).cum_sum()).with_row_index("row")
+    keys = events.select(leading).with_row_index("row").sort(leading)
+    ties = keys.select("row", tie=changes(*leading).cum_sum()).with_row_index("place")
     ties = ties.filter(~changes("tie") | (pl.col("tie") == pl.col("tie").shift(-1)))
-    if ties.is_empty():
-        return events
-    places = pl.int_range(events.height, dtype=pl.UInt32, eager=True)
-    return events[places.scatter(ties["row"], ties.sort("tie", *TIE_BREAKERS)["row"])]
+    ordered = ties.hstack(events.select(TIE_BREAKERS)[ties["row"]]).sort("tie", *TIE_BREAKERS)
+    return events[keys["row"].scatter(ties["place"], ordered["row"])]
 
 
 def _with_kinds(rows: pl.DataFrame, config: ShopConfig) -> pl.DataFrame:
     # Whoever wrote an event table chose its kinds, so only the shop's own rules overrule them.
-    defaults = config.rules[len(config.funnel) :]
+    defaults = config.rules[len(config.own_rules) :]
     is_ours = pl.any_horizontal(pl.col("name", "event_action").str.starts_with(OWN_RECORD))
     is_open = ~IS_HINDSIGHT & ~is_ours.fill_null(False)
     kind = pl.coalesce(
-        *_kinds_by(config.funnel, rows, is_open),
+        *_kinds_by(config.own_rules, rows, is_open),
         *_kinds_by(defaults, rows, is_open & (pl.col("connector") != OWN_SCHEMA)),
         "kind",
     )

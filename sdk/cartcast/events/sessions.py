@@ -5,7 +5,7 @@ from datetime import datetime
 import polars as pl
 import polars.selectors as cs
 
-from cartcast_core.schema import PURCHASE_INSTANT, SESSION, SESSION_TIMEOUT, STAGES
+from cartcast_core.schema import ARRIVAL, PURCHASE_INSTANT, SESSION, SESSION_TIMEOUT, STAGES
 
 STEPS = ("page_view", *STAGES, "purchase")
 # All that the facts up to `revenue` read.
@@ -49,6 +49,9 @@ FACTS = {
     "add_to_cart": (shows("add_to_cart") | (IS_PURCHASE & _IS_MATOMO)).any(),
     "revenue": pl.when(IS_PURCHASE).then("value").sum(),
     **{name: pl.col(name).first(ignore_nulls=True) for name in ("source", "medium", "device")},
+    "arrival": pl.concat_str(ARRIVAL[0], (" / " + pl.col(ARRIVAL[1])).fill_null("")).first(
+        ignore_nulls=True
+    ),
 }
 
 

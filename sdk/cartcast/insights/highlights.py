@@ -1,6 +1,6 @@
 """The few rules and cart figures that a shop manager should read first, as plain data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from itertools import chain
 
@@ -67,7 +67,8 @@ class Highlights(msgspec.Struct, frozen=True):
     carts: CartSummary
 
 
-def highlights(shards: Sequence[Shard]) -> Highlights:
+def highlights(shards: Sequence[Shard], say: Callable[[str], str] = str) -> Highlights:
+    """`say` may change the words of each sentence before names are put into it."""
     entries, roles, carts = zip(*Workers().map(_read, shards, "Finding rules"), strict=True)
     funnel = funnel_pages(roles)
     to_purchase, pages, products, categories = (
@@ -76,10 +77,10 @@ def highlights(shards: Sequence[Shard]) -> Highlights:
     )
     has_buyers = PURCHASE in to_purchase.names
     return Highlights(
-        _findings(to_purchase, "purchase", _BEFORE_PURCHASE) if has_buyers else [],
+        _findings(to_purchase, "purchase", say(_BEFORE_PURCHASE)) if has_buyers else [],
         _findings(pages, "ordered", _NEXT_PAGE),
-        _findings(products, "rules", _TOGETHER),
-        _findings(categories, "rules", _FROM_BOTH),
+        _findings(products, "rules", say(_TOGETHER)),
+        _findings(categories, "rules", say(_FROM_BOTH)),
         funnel,
         _summary(carts, shards[0].config),
     )

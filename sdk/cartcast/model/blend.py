@@ -1,6 +1,4 @@
-"""The default model as it is exported: double LSTMs and trees, blended and calibrated."""
-
-from collections.abc import Sequence
+"""The default model as it is exported: a double LSTM and trees, blended and calibrated."""
 
 import torch
 from torch import Tensor, nn
@@ -9,10 +7,11 @@ from cartcast.model.examples import HEADS
 from cartcast.model.features import Features, Featurizer
 from cartcast.model.labels import path_of
 from cartcast.model.network import DoubleLstm
+from cartcast.model.order_value import OrderValue
 from cartcast.model.trees import Trees
 from cartcast_core.bundle import OUTPUTS, PATHS
 
-TREES_SHARE = 0.35
+TREES_SHARE = 0.45
 
 
 class Blend(nn.Module):
@@ -28,14 +27,16 @@ class Blend(nn.Module):
     def __init__(
         self,
         featurize: Featurizer,
-        networks: Sequence[DoubleLstm],
+        network: DoubleLstm,
         trees: Trees | None,
         *,
         week: bool = True,
+        value: OrderValue | None = None,
     ) -> None:
         super().__init__()
-        self.featurize, self.networks, self.trees = featurize, nn.ModuleList(networks), trees
-        self.outputs = tuple(name for name in OUTPUTS if week or name != "p_purchase_7d")
+        self.featurize, self.network, self.trees, self.value = featurize, network, trees, value
+        lacking = {"p_purchase_7d": not week, "order_value": value is None}
+        self.outputs = tuple(name for name in OUTPUTS if not lacking.get(name))
         self.register_buffer("calibration", torch.tensor([1.0, 0.0]))
         self.register_buffer("step_bits", torch.tensor([1, 2, 4]))
         self.register_buffer("ruled_out", torch.tensor([_ruled_out(bits) for bits in range(8)]))
@@ -43,7 +44,7 @@ class Blend(nn.Module):
     def forward(self, events: Tensor, at: Tensor) -> Tensor:
         """`outputs` for the rows `at`."""
         features = self.featurize(events)
-        logits = self._network_logits(features, at)
+        logits = self.network(features, at)
         reached = features.has_reached[at].long()
         # The scores are about a session's first purchase, so after it none is to come.
         is_open = 1 - reached[:, 3:].float()
@@ -55,18 +56,14 @@ class Blend(nn.Module):
         paths = (logits[:, len(HEADS) :] + self.ruled_out[steps]).softmax(1)
         # A visitor cannot both stop here and go on to buy.
         leave = torch.minimum(leave, 1 - purchase)
-        week = [purchase + no_purchase * later] if self.outputs == OUTPUTS else []
-        return torch.cat([purchase, leave, *week, paths * no_purchase, 1 - no_purchase], 1)
+        week = [purchase + no_purchase * later] if "p_purchase_7d" in self.outputs else []
+        value = [self.value(features.numbers[at])] if self.value else []
+        return torch.cat([purchase, leave, *week, paths * no_purchase, 1 - no_purchase, *value], 1)
 
     def log_odds(self, events: Tensor, at: Tensor) -> Tensor:
         """Of a purchase, before calibration, as a column."""
         features = self.featurize(events)
-        return self._blended(self._network_logits(features, at), features, at)
-
-    def _network_logits(self, features: Features, at: Tensor) -> Tensor:
-        first, *others = (network(features, at) for network in self.networks)
-        logits: Tensor = sum(others, first) / len(self.networks)
-        return logits
+        return self._blended(self.network(features, at), features, at)
 
     def _blended(self, logits: Tensor, features: Features, at: Tensor) -> Tensor:
         if self.trees is None:

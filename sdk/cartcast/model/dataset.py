@@ -1,6 +1,6 @@
 """What a model is given to learn from, as arrays or as a frame."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, partial
@@ -10,9 +10,17 @@ import numpy as np
 import polars as pl
 import torch
 
-from cartcast.events.coverage import WEEK, Coverage
+from cartcast.days import day_start
 from cartcast.events.shards import Shard
-from cartcast.model.examples import LABELS, NOT_KNOWN, Examples, batches, read_examples, to_examples
+from cartcast.model.examples import (
+    LABELS,
+    NOT_KNOWN,
+    WEEK_US,
+    Examples,
+    batches,
+    read_examples,
+    to_examples,
+)
 from cartcast.model.features import NUMBER_NAMES, Featurizer
 from cartcast.model.survey import FEWEST_BUYING_SESSIONS, Survey, survey
 from cartcast.workers import Workers
@@ -21,7 +29,7 @@ from cartcast_core.funnel import Rule
 from cartcast_core.schema import SESSION_TIMEOUT
 
 FEATURE = "feature_"
-_WEEK, _TIMEOUT = (span // timedelta(microseconds=1) for span in (WEEK, SESSION_TIMEOUT))
+_TIMEOUT = SESSION_TIMEOUT // timedelta(microseconds=1)
 
 
 @dataclass(frozen=True)
@@ -37,11 +45,16 @@ class TrainingData:
 
     @cached_property
     def validation_start(self) -> int:
-        """In epoch microseconds: the last week, or 15% to 30% of the buyers where that differs."""
-        time = self.examples.column("time")
-        starts = time[(self.examples.label("purchase") == 1) & (self.examples.position == 1)]
-        earliest, latest = np.quantile(starts, [0.7, 0.85])
-        return int(np.clip(time.max() - _WEEK, earliest, latest))
+        """In epoch microseconds."""
+        start = self.examples.last_days_start()
+        # From a midnight, so that a report can test on the same days, unless that takes too many.
+        zone = self.survey.coverage.timezone
+        day = datetime.fromtimestamp(start / 1e6, ZoneInfo(zone)).date()
+        midnights = (round(day_start(day + timedelta(n), zone).timestamp() * 1e6) for n in (0, 1))
+        low, high = np.quantile(self.examples.buying_starts(), [0.6, 0.9])
+        return min(
+            (t for t in midnights if low <= t <= high), key=lambda t: abs(t - start), default=start
+        )
 
     def validation_from(self) -> datetime:
         return datetime.fromtimestamp(self.validation_start / 1e6, UTC)
@@ -55,20 +68,15 @@ class TrainingData:
         )
         examples = self.examples[time < start]
         examples.labels[last_seen[time < start] + _TIMEOUT >= start] = NOT_KNOWN
-        examples.label("later_purchase")[examples.column("time") + _WEEK >= start] = NOT_KNOWN
+        examples.label("later_purchase")[examples.column("time") + WEEK_US >= start] = NOT_KNOWN
         return examples
 
     def validation(self) -> Examples:
         """The visitors of the validation days, with all their history but only those labels."""
-        is_late = self.examples.column("time") >= self.validation_start
-        bounds = self.examples.visitor_bounds()
-        rows = np.repeat(is_late[bounds[1:] - 1], np.diff(bounds))
-        examples = self.examples[rows]
-        examples.labels[~is_late[rows]] = NOT_KNOWN
-        return examples
+        return self.examples.labelled_from(self.validation_start)
 
-    def featurizer(self) -> Featurizer:
-        return _featurizer(self.survey.coverage)
+    def featurizer(self, left_out: Collection[str] = ()) -> Featurizer:
+        return _featurizer(self.survey, left_out)
 
     def table(self, examples: Examples) -> pl.DataFrame:
         """The features and labels that `Shop.examples` has, and each row's `weight`."""
@@ -102,7 +110,7 @@ def example_table(shards: Sequence[Shard]) -> pl.DataFrame:
 def _shard_table(found: Survey, shard: Shard) -> pl.DataFrame:
     events = shard.events().filter(pl.col("kind").is_in(found.kinds))
     examples = to_examples(events.with_columns(share=1.0), found)
-    return events.hstack(_table(examples, _featurizer(found.coverage)))
+    return events.hstack(_table(examples, _featurizer(found)))
 
 
 def _table(examples: Examples, featurize: Featurizer) -> pl.DataFrame:
@@ -113,6 +121,9 @@ def _table(examples: Examples, featurize: Featurizer) -> pl.DataFrame:
     return features.hstack(labels.select(pl.all().replace(NOT_KNOWN, None)))
 
 
-def _featurizer(coverage: Coverage) -> Featurizer:
+def _featurizer(found: Survey, left_out: Collection[str] = ()) -> Featurizer:
+    coverage = found.coverage
     offset = coverage.end.astimezone(ZoneInfo(coverage.timezone)).utcoffset()
-    return Featurizer(round(offset.total_seconds() / 3600) if offset else 0)
+    return Featurizer(
+        round(offset.total_seconds() / 3600) if offset else 0, found.vocabularies, left_out
+    )

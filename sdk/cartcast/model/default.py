@@ -1,7 +1,5 @@
-"""The default model: choose epochs and calibration on the last days, then refit on all."""
+"""The default model. Its twin follows a fixed recipe; the last days then shape the version."""
 
-import os
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -11,21 +9,20 @@ import torch
 from cartcast.model.blend import Blend
 from cartcast.model.calibration import calibration
 from cartcast.model.dataset import TrainingData
-from cartcast.model.epochs import after, best_epoch, one_thread_each
+from cartcast.model.epochs import one_thread_each
 from cartcast.model.examples import NOT_KNOWN, Examples
-from cartcast.model.features import ID_VOCABULARIES, Featurizer
-from cartcast.model.fitting import fit_epochs
-from cartcast.model.network import DoubleLstm
+from cartcast.model.features import Featurizer
+from cartcast.model.fitting import Trainer
+from cartcast.model.order_value import Orders, OrderValue, beats_the_mean
 from cartcast.model.protocol import Fitted, predict
-from cartcast.model.trees import INPUT_NAMES, fit_trees
-from cartcast_core.encoding import FIRST_ID
-from cartcast_core.schema import KINDS
+from cartcast.model.sampling import sampled
+from cartcast.model.trees import fit_trees, tree_inputs
+from cartcast_core.encoding import OWN_SLOTS
 
-# Fewer networks are enough to choose the epochs by.
-NETWORKS, TRIAL_NETWORKS = 4, 2
-MOST_EPOCHS, PATIENCE = 16, 4
-# One week is a noisy judge, and can stop training far too soon. Only few buyers overfit early.
-FEWEST_EPOCHS, BUYERS_PER_EPOCH = (4, 10), 50
+# The twin's network trains for the first, and then goes on for the second with all days.
+TWIN_EPOCHS, MORE_EPOCHS = 6, 9
+# Inputs that tell much in one shop and are noise in another, as the shop's own fields may be.
+_OPTIONAL = {"country": "country", "product": "product_id"}
 
 
 @dataclass(frozen=True)
@@ -34,56 +31,63 @@ class DefaultModel:
     with_trees: bool = True
 
     def fit(self, data: TrainingData, seed: int) -> Fitted:
-        featurize, counts, validation = data.featurizer(), id_counts(data), data.validation()
+        with one_thread_each(), ThreadPoolExecutor(2) as pool:
+            return self._fit(data, seed, pool)
+
+    def _fit(self, data: TrainingData, seed: int, pool: ThreadPoolExecutor) -> Fitted:
+        featurize, earlier, validation = data.featurizer(), data.earlier(), data.validation()
         # A shop of under eight days, or one without cookies, has never seen a week go by.
         week = bool((data.examples.label("later_purchase") != NOT_KNOWN).any())
+        trainer = Trainer(featurize, earlier, seed)
 
-        def blend(networks: list[DoubleLstm], examples: Examples) -> Blend:
-            trees = fit_trees(counts, featurize, examples, seed) if self.with_trees else None
-            return Blend(featurize, networks, trees, week=week)
-
-        def calibrate(model: Blend, slope: float | None = None) -> tuple[float, float, float]:
-            return calibration(predict(model.log_odds, validation), validation, slope)
-
-        earlier = data.earlier()
-        fewest = int(np.clip(earlier.buying_sessions() // BUYERS_PER_EPOCH, *FEWEST_EPOCHS))
-        with one_thread_each():
-            epochs, networks, _ = best_epoch(
-                _epochs(counts, featurize, earlier, seed, TRIAL_NETWORKS),
-                lambda networks: calibrate(Blend(featurize, networks, None))[2],
-                range(fewest + fewest % 2, MOST_EPOCHS + 1, 2),
-                PATIENCE,
+        def blend(
+            featurize: Featurizer, examples: Examples, epochs: int, value: OrderValue | None = None
+        ) -> Blend:
+            trees = pool.submit(fit_trees, featurize, examples, seed) if self.with_trees else None
+            network = trainer.train(featurize, examples, epochs)
+            return Blend(
+                featurize, network, trees.result() if trees else None, week=week, value=value
             )
-        held_out = blend(networks, earlier)
+
+        def calibrate(
+            model: Blend, on: Examples, slope: float | None
+        ) -> tuple[float, float, float]:
+            return calibration(predict(model.log_odds, on), on, slope)
+
+        twin, rng = blend(featurize, earlier, TWIN_EPOCHS), np.random.default_rng(seed)
+        last_seen = sampled(earlier.labelled_from(earlier.last_days_start()), rng)
+        twin.calibration = torch.tensor(calibrate(twin, last_seen, 1)[:2])
+
+        # Only unseen days can show which inputs help, and overconfidence.
+        sample, inputs = sampled(validation, rng), _optional_inputs(data)
+
+        def without(*names: str) -> tuple[float, float, float]:
+            left_out = data.featurizer([inputs[name] for name in names])
+            return calibrate(Blend(left_out, twin.network, twin.trees), sample, None)
+
+        whole, *tried = pool.map(lambda names: without(*names), [[], *([name] for name in inputs)])
+        left_out = [name for name, one in zip(inputs, tried, strict=True) if one[2] <= whole[2]]
+        slope = without(*left_out)[0] if left_out else whole[0]
+        has_value = beats_the_mean(Orders(featurize, earlier), Orders(featurize, validation))
         del earlier
-        with one_thread_each():
-            networks = after(_epochs(counts, featurize, data.examples, seed, NETWORKS), epochs)
-        module = blend(networks, data.examples)
 
-        # Only unseen days can show overconfidence. The level, though, is the refitted model's own.
-        slope, intercept, _ = calibrate(held_out)
-        held_out.calibration = torch.tensor([slope, intercept])
-        _, intercept, _ = calibrate(module, slope)
+        featurize = data.featurizer([inputs[name] for name in left_out])
+        value = OrderValue(Orders(featurize, data.examples)) if has_value else None
+        module = blend(featurize, data.examples, MORE_EPOCHS, value)
+        _, intercept, _ = calibrate(module, validation, slope)
         module.calibration = torch.tensor([slope, intercept])
-        settings = {"epochs": epochs, "slope": round(slope, 4), "intercept": round(intercept, 4)}
-        trees = INPUT_NAMES if self.with_trees else ()
-        return Fitted(module, held_out, module.outputs, settings=settings, tree_inputs=trees)
+        settings = {"epochs": TWIN_EPOCHS + MORE_EPOCHS, "left_out": left_out}
+        return Fitted(
+            module,
+            twin,
+            module.outputs,
+            settings=settings | {"slope": round(slope, 4), "intercept": round(intercept, 4)},
+            tree_inputs=tree_inputs(featurize) if self.with_trees else (),
+            held_out_is_blind=True,
+        )
 
 
-def id_counts(data: TrainingData) -> list[int]:
-    vocabularies = data.survey.vocabularies
-    return [len(KINDS), *(FIRST_ID + len(vocabularies[name]) for name in ID_VOCABULARIES)]
-
-
-def _epochs(
-    counts: list[int], featurize: Featurizer, examples: Examples, seed: int, count: int
-) -> Iterator[list[DoubleLstm]]:
-    """The networks after each epoch. They train side by side."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        networks = [DoubleLstm(counts) for _ in range(count)]
-    rngs = np.random.default_rng(seed).spawn(count)
-    runs = [fit_epochs(n, featurize, examples, rng) for n, rng in zip(networks, rngs, strict=True)]
-    with ThreadPoolExecutor(min(count, os.cpu_count() or 1)) as pool:
-        while True:
-            yield list(pool.map(next, runs))
+def _optional_inputs(data: TrainingData) -> dict[str, str]:
+    """The vocabulary of each that the shop has."""
+    own = zip((f"fields.{name}" for name in data.survey.own_fields), OWN_SLOTS, strict=False)
+    return {name: of for name, of in [*_OPTIONAL.items(), *own] if data.survey.vocabularies[of]}

@@ -1,4 +1,4 @@
-"""How long to train: the search for the number of epochs, which every network shares."""
+"""How long to train: the search for the number of epochs."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

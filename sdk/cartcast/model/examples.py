@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 from zlib import crc32
 
@@ -9,18 +10,20 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from cartcast.events.coverage import WEEK
 from cartcast.events.shards import Shard
 from cartcast.model.inputs import MODEL_FIELDS, encode_events, whole_visitors
 from cartcast.model.labels import with_labels
 from cartcast.model.survey import Survey
 from cartcast.workers import Workers
-from cartcast_core.encoding import COLUMN, Encoder
+from cartcast_core.encoding import COLUMN
 from cartcast_core.schema import STAGES
 
 # The yes-or-no labels. The stages only teach: there are many more carts than purchases.
 HEADS = ("purchase", "leave", "later_purchase", *STAGES)
 LABELS = (*HEADS, "path")
 NOT_KNOWN = -1
+WEEK_US = WEEK // timedelta(microseconds=1)
 
 # A larger shop is sampled by visitor, buyers last, so that time and memory stay flat.
 MOST_EVENTS = 1_000_000
@@ -58,7 +61,23 @@ class Examples:
         return self.labels[:, LABELS.index(name)]
 
     def buying_sessions(self) -> int:
-        return int(((self.label("purchase") == 1) & (self.position == 1)).sum())
+        return len(self.buying_starts())
+
+    def buying_starts(self) -> NDArray[np.int64]:
+        return self.column("time").compress((self.label("purchase") == 1) & (self.position == 1))
+
+    def last_days_start(self) -> int:
+        """The last week, or 15% to 30% of the buyers where that differs."""
+        earliest, latest = np.quantile(self.buying_starts(), [0.7, 0.85])
+        return int(np.clip(self.column("time").max() - WEEK_US, earliest, latest))
+
+    def labelled_from(self, time: int) -> "Examples":
+        """The visitors seen from then on, with all their history but only those labels."""
+        is_late, bounds = self.column("time") >= time, self.visitor_bounds()
+        rows = np.repeat(is_late[bounds[1:] - 1], np.diff(bounds))
+        examples = self[rows]
+        examples.labels[~is_late[rows]] = NOT_KNOWN
+        return examples
 
     def visitor_bounds(self) -> NDArray[np.int64]:
         """Each visitor's first row, and at the end the number of rows."""
@@ -103,7 +122,7 @@ def to_examples(events: pl.DataFrame, found: Survey) -> Examples:
     events = with_labels(events, found.coverage)
     labels = events.select(pl.col(LABELS).cast(pl.Int8).fill_null(NOT_KNOWN))
     return Examples(
-        encode_events(events, Encoder(found.vocabularies, history=found.history)),
+        encode_events(events, found.encoder()),
         labels.to_numpy(order="c"),
         (1 / events["share"]).cast(pl.Float32).to_numpy(),
         events["position"].cast(pl.Float32).to_numpy(),

@@ -1,7 +1,9 @@
 """Trains one double LSTM."""
 
 import copy
-from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,44 +11,85 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from cartcast.model.examples import HEADS, NOT_KNOWN, Examples, batches
-from cartcast.model.features import Featurizer
+from cartcast.model.features import Features, Featurizer
 from cartcast.model.network import WIDTH, DoubleLstm
 from cartcast.model.sampling import draw_epoch
+from cartcast.workers import track
 
 BATCH_EVENTS = 4096
 FEWEST_STEPS_PER_EPOCH = 16
-LEARNING_RATE = 0.012
+LEARNING_RATE = 0.01
 WEIGHT_DECAY = 0.15
-DROPOUT = 0.15
+DROPOUT = 0.2
 # The weights that are kept are a running average over about this many epochs.
 AVERAGED_EPOCHS = 2.0
 _HEAD_WEIGHTS = [1.0, 0.1, 0.5, 0.1, 0.5, 0.5]
 _PATH_WEIGHT = 0.1
 
 
-def fit_epochs(
-    network: DoubleLstm, featurize: Featurizer, examples: Examples, rng: np.random.Generator
-) -> Iterator[DoubleLstm]:
-    """Train for as long as the caller asks, giving the averaged network after each epoch."""
-    _start_at_base_rates(network, examples)
-    _standardise(network, featurize, draw_epoch(examples, rng))
-    optimizer = make_optimizer(network)
-    average = copy.deepcopy(network).eval().requires_grad_(False)
-    pairs = list(average.parameters()), list(network.parameters())
-    steps = 0
-    while True:
-        epoch = draw_epoch(examples, rng)
-        rows = min(BATCH_EVENTS, len(epoch) // FEWEST_STEPS_PER_EPOCH + 1)
-        # One scale for all batches: their own would let a batch's few buyers set it.
-        scale = len(epoch) / rows / float(loss_weights(epoch).sum())
-        for batch in batches(epoch, rows):
-            train_step(network, featurize, optimizer, batch, scale, rng)
-            steps += 1
-            with torch.no_grad():
-                share = max(rows / len(epoch) / AVERAGED_EPOCHS, 3 / (steps + 2))
-                torch._foreach_lerp_(*pairs, share)  # type: ignore[arg-type]
-        del epoch, batch  # this frame lives on while the other networks train
-        yield copy.deepcopy(average)
+class TrainingStep(NamedTuple):
+    """One batch. `labels` and `weight` are of its rows `at`, and `keep` is its dropout mask."""
+
+    features: Features
+    at: Tensor
+    keep: Tensor
+    labels: Tensor
+    weight: Tensor
+
+
+class Trainer:
+    """Trains one network, and can go on later with more days or fewer inputs."""
+
+    def __init__(self, featurize: Featurizer, examples: Examples, seed: int) -> None:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            self._network = network = DoubleLstm(featurize.id_counts)
+        self._rng, self._steps = np.random.default_rng(seed), 0
+        _start_at_base_rates(network, examples)
+        _standardise(network, featurize, draw_epoch(examples, self._rng))
+        self._optimizer = make_optimizer(network)
+        self._average = copy.deepcopy(network).eval().requires_grad_(False)
+
+    def train(self, featurize: Featurizer, examples: Examples, epochs: int) -> DoubleLstm:
+        """The running average of the weights, after that many more epochs."""
+        pairs = list(self._average.parameters()), list(self._network.parameters())
+        prepare = partial(_steps, featurize, examples)
+        with ThreadPoolExecutor(1) as pool:
+            # The next epoch is drawn and featurized while this one trains.
+            coming = pool.submit(prepare, *self._rng.spawn(1))
+            for epoch in track(range(epochs), "Training"):
+                steps = coming.result()
+                if epoch + 1 < epochs:
+                    coming = pool.submit(prepare, *self._rng.spawn(1))
+                for step in steps:
+                    train_step(self._network, self._optimizer, step)
+                    self._steps += 1
+                    with torch.no_grad():
+                        share = max(1 / len(steps) / AVERAGED_EPOCHS, 3 / (self._steps + 2))
+                        torch._foreach_lerp_(*pairs, share)  # type: ignore[arg-type]
+        return copy.deepcopy(self._average)
+
+
+def _steps(
+    featurize: Featurizer, examples: Examples, rng: np.random.Generator
+) -> list[TrainingStep]:
+    epoch = draw_epoch(examples, rng)
+    rows = min(BATCH_EVENTS, len(epoch) // FEWEST_STEPS_PER_EPOCH + 1)
+    # One scale for all batches: their own would let a batch's few buyers set it.
+    scale = len(epoch) / rows / float(loss_weights(epoch).sum())
+    return [make_step(featurize, batch, scale, rng) for batch in batches(epoch, rows)]
+
+
+def make_step(
+    featurize: Featurizer, batch: Examples, scale: float, rng: np.random.Generator
+) -> TrainingStep:
+    at = np.flatnonzero(batch.label("purchase") != NOT_KNOWN)
+    features = featurize(torch.from_numpy(batch.events))
+    keep = (rng.random((len(features.session_starts), WIDTH), np.float32) > DROPOUT) / np.float32(
+        1 - DROPOUT
+    )
+    weight = loss_weights(batch)[at] * np.float32(scale)
+    return TrainingStep(features, *map(torch.from_numpy, (at, keep, batch.labels[at], weight)))
 
 
 def make_optimizer(network: DoubleLstm) -> torch.optim.Optimizer:
@@ -62,22 +105,10 @@ def loss_weights(examples: Examples) -> np.ndarray:
     return weights
 
 
-def train_step(
-    network: DoubleLstm,
-    featurize: Featurizer,
-    optimizer: torch.optim.Optimizer,
-    batch: Examples,
-    scale: float,
-    rng: np.random.Generator,
-) -> None:
-    at = np.flatnonzero(batch.label("purchase") != NOT_KNOWN)
-    features = featurize(torch.from_numpy(batch.events))
-    # From our own generator: torch's is shared by the networks that train side by side.
-    kept = rng.random((len(features.session_starts), WIDTH), np.float32) > DROPOUT
-    logits = network(features, torch.from_numpy(at), torch.from_numpy(kept) / (1 - DROPOUT))
-    losses = _losses(logits, torch.from_numpy(batch.labels[at]))
+def train_step(network: DoubleLstm, optimizer: torch.optim.Optimizer, step: TrainingStep) -> None:
+    losses = _losses(network(step.features, step.at, step.keep), step.labels)
     optimizer.zero_grad()
-    (losses @ torch.from_numpy(loss_weights(batch)[at] * np.float32(scale))).backward()
+    (losses @ step.weight).backward()
     optimizer.step()
 
 

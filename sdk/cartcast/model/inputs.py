@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from cartcast.events.sessions import changes
-from cartcast_core.encoding import NUMBERS, TEXT_COLUMNS, Encoder
+from cartcast_core.encoding import COLUMN, LEADING, NUMBERS, TEXT_COLUMNS, Encoder
 from cartcast_core.schema import RANK, SESSION
 
 MODEL_FIELDS = (*SESSION, "time", "kind", "name", "connector", *TEXT_COLUMNS, *NUMBERS)
@@ -16,20 +16,22 @@ MODEL_FIELDS = (*SESSION, "time", "kind", "name", "connector", *TEXT_COLUMNS, *N
 
 def encode_events(events: pl.DataFrame, encoder: Encoder) -> NDArray[np.int64]:
     """The graph's input for events in the model's order, all of kinds that it reads."""
-    columns = [
-        pl.col("time").dt.epoch("us"),
-        changes("visitor_id").alias("new_visitor"),
-        changes(*SESSION).alias("new_session"),
-        pl.col("kind").replace_strict(RANK),
-    ]
+    leading = np.zeros((events.height, LEADING), np.int64, order="F")
+    flags = changes("visitor_id").alias("new_visitor"), changes(*SESSION).alias("new_session")
+    for column in events.select(
+        pl.col("time").dt.epoch("us"), *flags, pl.col("kind").replace_strict(RANK)
+    ):
+        leading[:, COLUMN[column.name]] = column.to_numpy()
     for field, names in TEXT_COLUMNS.items():
-        texts = events[field].drop_nulls().unique()
-        ids = np.array([encoder.encode(field, text) for text in (None, *texts)])
-        place = pl.col(field).cast(pl.Enum(texts)).to_physical().cast(pl.UInt32) + 1
-        found = ids[events.select(place.fill_null(0)).to_series().to_numpy()]
-        columns += [pl.lit(pl.Series(name, found[:, n])) for n, name in enumerate(names)]
-    leading = events.select(columns).cast(pl.Int64).to_numpy(order="c")
-    return encoder.rows(leading, events.select(*NUMBERS).cast(pl.Float64).to_numpy(order="c"))
+        if encoder.reads(field) and events[field].count():
+            # Most fields stay the same for many rows.
+            runs = events[field].rle().struct.unnest()
+            texts = runs["value"].drop_nulls().unique()
+            ids = np.array([encoder.encode(field, text) for text in (None, *texts)])
+            place = runs["value"].cast(pl.Enum(texts)).to_physical().cast(pl.UInt32) + 1
+            found = ids[place.fill_null(0).to_numpy()].repeat(runs["len"].to_numpy(), axis=0)
+            leading[:, [COLUMN[name] for name in names]] = found
+    return encoder.rows(leading, events.select(*NUMBERS).cast(pl.Float64).to_numpy())
 
 
 def whole_visitors(is_new: NDArray[np.int64], rows: int) -> Iterator[tuple[int, int]]:

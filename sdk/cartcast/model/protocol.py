@@ -24,10 +24,12 @@ class Fitted:
     Attributes:
         module: Fitted on all days. `module(events, at)` gives a column for each of `outputs` and
             a row for each of `at`, from that event and the visitor's earlier ones only.
-        held_out: The same, fitted without the validation days. It sets the bands.
+        held_out: The same, fitted without the validation days. It need give only `p_purchase`.
         settings: What was chosen on those days, as JSON.
         calibrated: A score of 0.1 is meant to buy one time in ten.
         tree_inputs: What the module's one set of trees reads, if `explain` is to show them.
+        held_out_is_blind: Nothing about `held_out` was chosen on the validation days, so a report
+            may test it on them.
     """
 
     module: torch.nn.Module
@@ -37,6 +39,7 @@ class Fitted:
     settings: dict[str, Any] = field(default_factory=dict)
     calibrated: bool = True
     tree_inputs: tuple[str, ...] = ()
+    held_out_is_blind: bool = False
 
     def __post_init__(self) -> None:
         if tuple(self.outputs[:1]) != OUTPUTS[:1] or set(self.outputs) - set(OUTPUTS):

@@ -6,35 +6,43 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cartcast.model.examples import Examples
-from cartcast_core.encoding import COLUMN, MISSING, UNKNOWN, WORD_FIELDS
-from cartcast_core.schema import FIELD_TABLE, KIND_TABLE, RANK
+from cartcast_core.encoding import COLUMN, FIRST_ID, MISSING, OWN_SLOTS, UNKNOWN, WORD_FIELDS
+from cartcast_core.schema import ARRIVAL, FIELD_TABLE, KIND_TABLE, RANK
 
 # Most visitors never near a purchase, and a share of them, weighed up, teaches as much.
 IDLE_VISITORS_PER_BUYER = 25
 
 HISTORY_LOST = 0.2  # as on launch day, when no browser has any
 FIELD_LOST = 0.1
+ARRIVAL_LOST = 0.25  # with the country, as from an older tag or on days stored without them
+ARRIVAL_CHANGED = 0.05  # as when a tool changes its attribution
+USUAL_SOURCES = 2
 PAGE_UNKNOWN = 0.05
 START_LOST = 0.3
 MINOR_KINDS_LOST = 0.15
 PAGE_FIRED_TWICE = 0.06  # of visitors, on every page
 
-_OPTIONAL = (*WORD_FIELDS, *(field.name for field in FIELD_TABLE if field.encoding == "number"))
+_OPTIONAL = (
+    *(name for name in WORD_FIELDS if name not in ARRIVAL[:2]),
+    *(field.name for field in FIELD_TABLE if field.encoding == "number"),
+    *OWN_SLOTS,
+)
 _MINOR_KINDS = [RANK[kind.name] for kind in KIND_TABLE if kind.is_minor]
 _SESSION_FLAGS = [COLUMN["new_visitor"], COLUMN["new_session"]]
 
 
 def draw_epoch(examples: Examples, rng: np.random.Generator) -> Examples:
-    return _damaged(_sampled(examples, rng), rng)
+    return _damaged(sampled(examples, rng), rng)
 
 
-def _sampled(examples: Examples, rng: np.random.Generator) -> Examples:
+def sampled(examples: Examples, rng: np.random.Generator) -> Examples:
+    """All buyers, and a share of the other visitors that is weighed up to stand for all."""
     bounds = examples.visitor_bounds()
     lengths = np.diff(bounds)
     buys = np.maximum.reduceat(examples.label("purchase"), bounds[:-1]) == 1
     # Long visits are rare and the hardest to tell from buyers', so they are drawn more often.
     interest = np.sqrt(lengths) * ~buys
-    wanted = IDLE_VISITORS_PER_BUYER * buys.sum() / max(interest.sum(), 1)
+    wanted = IDLE_VISITORS_PER_BUYER * max(buys.sum(), 10) / max(interest.sum(), 1)
     chance = np.where(buys, 1, np.minimum(1, interest * wanted))
     drawn = rng.permutation(np.flatnonzero(rng.random(len(chance)) < chance))
     ends = lengths[drawn].cumsum()
@@ -54,6 +62,15 @@ def _damaged(examples: Examples, rng: np.random.Generator) -> Examples:
 
     for field in _OPTIONAL:
         examples.column(field)[some_visitors(FIELD_LOST)] = MISSING
+    is_old, is_changed = some_visitors(ARRIVAL_LOST), some_visitors(ARRIVAL_CHANGED)
+    # Each such visitor takes the arrival of a session that came by one of the commonest sources.
+    sources = examples.column(ARRIVAL[0])
+    if len(usual := np.flatnonzero((sources >= FIRST_ID) & (sources < FIRST_ID + USUAL_SOURCES))):
+        lenders = rng.choice(usual, int(visitor[-1]) + 1)[visitor[is_changed]]
+        for field in ARRIVAL:
+            examples.column(field)[is_changed] = examples.column(field)[lenders]
+    for field in (*ARRIVAL, "country", *OWN_SLOTS):
+        examples.column(field)[is_old] = MISSING
     page = examples.column("page")
     page[(page != MISSING) & (rng.random(len(page)) < PAGE_UNKNOWN)] = UNKNOWN
     examples.column("new_visitor")[:] |= examples.column("new_session") & some_visitors(

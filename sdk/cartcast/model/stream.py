@@ -31,18 +31,26 @@ class StreamLstm(nn.Module):
     def forward(self, rows: Tensor, is_start: Tensor, *, before: bool = False) -> Tensor:
         """The state after each row or, with `before`, the state that the row met."""
         place = (is_start + 1).cumsum(0) - 1
-        steps: Any  # a tensor when traced, so that the graph takes any length
         if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
-            lanes, steps = 1, place[-1] + 1
-        else:
-            # No gradient reaches these weights, but weight decay would open them in time.
-            self._shut()
-            place, lanes, steps = _fold(place, is_start)
-        stream = self.reset_row.expand(steps * lanes, -1)
-        stream = stream.index_put((place,), torch.cat([rows, rows[:, :1].detach() * 0], dim=1))
+            return self._in_one_lane(rows, place)[place - 1 if before else place]
+        # No gradient reaches these weights, but weight decay would open them in time.
+        self._shut()
+        place, lanes, steps = _fold(place, is_start)
+        stream = self.reset_row.expand(steps * lanes, -1).index_put((place,), pad(rows, (0, 1)))
         states: Tensor = self.lstm(stream.view(-1, lanes, self.lstm.input_size))[0]
         states = states.reshape(-1, self.lstm.hidden_size)
         return states.index_select(0, place - lanes if before else place)
+
+    def _in_one_lane(self, rows: Tensor, place: Tensor) -> Tensor:
+        """For the graph: every size is a tensor, and operators are few."""
+        steps: Any = place[-1] + 1
+        sources = torch.zeros(steps, dtype=torch.int64).scatter(
+            0, place, torch.ones_like(place).cumsum(0)
+        )
+        stream = torch.cat([self.reset_row, pad(rows, (0, 1))])[sources]
+        empty = torch.zeros(1, 1, self.lstm.hidden_size)
+        states: Tensor = self.lstm(stream[:, None], (empty, empty))[0]
+        return states[:, 0]
 
 
 def _fold(place: Tensor, is_start: Tensor) -> tuple[Tensor, int, int]:

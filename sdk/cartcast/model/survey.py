@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import polars as pl
 
 from cartcast.events.coverage import Coverage, add_up, count_days
-from cartcast.events.sessions import IS_PURCHASE, before_purchase
+from cartcast.events.sessions import IS_PURCHASE, before_purchase, changes
 from cartcast.events.shards import Shard
+from cartcast.model.countries import country_codes
 from cartcast.model.inputs import MODEL_FIELDS
 from cartcast.workers import Workers
-from cartcast_core.encoding import VOCABULARIES, WORD_FIELDS, terms
+from cartcast_core.encoding import VOCABULARIES, WORD_FIELDS, Encoder
 from cartcast_core.schema import FIELDS, KINDS
 
 FEWEST_BUYING_SESSIONS = 50
@@ -32,6 +33,15 @@ class Survey:
     events: int
     events_of_buyers: int
     history: bool
+    own_fields: tuple[str, ...] = ()
+
+    def encoder(self) -> Encoder:
+        return Encoder(
+            self.vocabularies,
+            history=self.history,
+            own_fields=self.own_fields,
+            countries=country_codes(),
+        )
 
 
 def survey(shards: Sequence[Shard], workers: Workers) -> Survey:
@@ -47,6 +57,7 @@ def survey(shards: Sequence[Shard], workers: Workers) -> Survey:
         events=int(kinds["events"].sum()),
         events_of_buyers=int(kinds["of_buyers"].sum()),
         history=shards[0].logins.history_is_sound,
+        own_fields=tuple(shards[0].config.fields),
     )
 
 
@@ -55,17 +66,25 @@ def _survey_shard(shard: Shard) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFram
     buyers = events.filter(IS_PURCHASE)["visitor_id"]
     is_buyer = pl.col("visitor_id").is_in(buyers.implode())
     taught = events.filter(pl.col("kind") != "other", before_purchase())
+    encoder = Encoder({}, own_fields=list(shard.config.fields), countries=country_codes())
     return (
         count_days(events, shard.config.timezone),
         events.group_by("kind").agg(events=pl.len(), of_buyers=is_buyer.sum()),
-        pl.concat(_term_visitors(taught, field) for field in ("page", *WORD_FIELDS)),
+        pl.concat(
+            _term_visitors(taught, field, encoder) for field in ("page", *WORD_FIELDS, "fields")
+        ),
     )
 
 
-def _term_visitors(events: pl.DataFrame, field: str) -> pl.DataFrame:
-    seen = events.select("visitor_id", text=field).drop_nulls().unique()
+def _term_visitors(events: pl.DataFrame, field: str, encoder: Encoder) -> pl.DataFrame:
+    seen = events.select("visitor_id", text=field).drop_nulls()
+    seen = seen.filter(changes("visitor_id", "text")).unique()
     lookup = pl.DataFrame(
-        [(text, *term) for text in seen["text"].unique() for term in terms(field, text).items()],
+        [
+            (text, *term)
+            for text in seen["text"].unique()
+            for term in encoder.terms(field, text).items()
+        ],
         schema=dict.fromkeys(["text", "vocabulary", "term"], pl.String),
         orient="row",
     )

@@ -10,28 +10,27 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from cartcast.model.examples import Examples, batches
-from cartcast.model.features import CLOCK, ID_NAMES, NUMBER_NAMES, Features, Featurizer, first_ids
+from cartcast.model.features import CLOCK, NUMBER_NAMES, Features, Featurizer, first_ids
 from cartcast.model.fitting import loss_weights
 from cartcast.model.sampling import draw_epoch
 from cartcast.model.tree_graph import to_attributes
 
-INPUT_NAMES = (*NUMBER_NAMES, *ID_NAMES)
 SETTINGS = {
     "objective": "binary",
-    "learning_rate": 0.05,
+    "learning_rate": 0.065,
     "num_leaves": 16,
     "min_data_in_leaf": 100,
     "feature_fraction": 0.4,
     "lambda_l2": 50,
-    # A session's events share its hour, so trees would use the clock to recognise sessions.
-    "feature_contri": [float(name not in CLOCK) for name in INPUT_NAMES],
+    # Idle threads would spin, which on a busy machine costs more than they gain on an idle one.
+    "num_threads": 1,
     "max_bin": 63,
     "use_missing": False,
     "deterministic": True,
     "force_col_wise": True,
     "verbose": -1,
 }
-FEWEST_TREES, MOST_TREES, BUYERS_PER_TREE = 160, 320, 10
+FEWEST_TREES, MOST_TREES, BUYERS_PER_TREE = 120, 240, 14
 DRAWS = 2
 # An id's rate is drawn toward the shop's as if it had this many more purchases' worth of events.
 _PRIOR_PURCHASES = 20
@@ -61,11 +60,14 @@ class Trees(nn.Module):
         return logits
 
 
-def fit_trees(
-    id_counts: Sequence[int], featurize: Featurizer, examples: Examples, seed: int
-) -> Trees:
+def tree_inputs(featurize: Featurizer) -> tuple[str, ...]:
+    return (*NUMBER_NAMES, *featurize.id_names)
+
+
+def fit_trees(featurize: Featurizer, examples: Examples, seed: int) -> Trees:
+    id_counts, names = featurize.id_counts, tree_inputs(featurize)
     inputs, bought, weight = _table(featurize, examples, np.random.default_rng(seed))
-    ids = inputs[:, len(NUMBER_NAMES) :].astype(np.int16) + first_ids(id_counts).short().numpy()
+    ids = inputs[:, len(NUMBER_NAMES) :].astype(np.int32) + first_ids(id_counts).int().numpy()
     rate = np.average(bought, weights=weight)
     expected, seen = (
         sum(np.bincount(column, amounts, sum(id_counts)) for column in ids.T)
@@ -73,9 +75,11 @@ def fit_trees(
     )
     id_rates = np.log((seen + _PRIOR_PURCHASES) / (expected + _PRIOR_PURCHASES), dtype=np.float32)
     inputs[:, len(NUMBER_NAMES) :] = id_rates[ids]
-    data = lightgbm.Dataset(inputs, bought, weight=weight, feature_name=list(INPUT_NAMES))
+    data = lightgbm.Dataset(inputs, bought, weight=weight, feature_name=list(names))
     count = int(np.clip(examples.buying_sessions() // BUYERS_PER_TREE, FEWEST_TREES, MOST_TREES))
-    booster = lightgbm.train({**SETTINGS, "seed": seed}, data, count)
+    # A session's events share its hour, so trees would use the clock to recognise sessions.
+    shares = [float(name not in CLOCK) for name in names]
+    booster = lightgbm.train({**SETTINGS, "seed": seed, "feature_contri": shares}, data, count)
     return Trees(booster.free_dataset(), id_counts, id_rates)
 
 

@@ -124,7 +124,7 @@ def _examine(shard: Shard) -> _Findings:
 def _matches(rule: Rule, events: pl.DataFrame) -> bool:
     conditions = {field: regex for field, regex in rule.conditions().items() if field != "kind"}
     matching = (pl.col(field).str.contains(f"(?i){regex}") for field, regex in conditions.items())
-    return not events.select(*conditions).unique().filter(matching).is_empty()
+    return not conditions or not events.select(*conditions).unique().filter(matching).is_empty()
 
 
 def _unmapped(found: Sequence[_Findings], sessions: int, rules: Sequence[Rule]) -> pl.DataFrame:

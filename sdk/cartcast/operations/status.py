@@ -1,6 +1,7 @@
 """`status`: is a shop's data fresh and whole, and is its model still right?"""
 
 from datetime import UTC, date, datetime, timedelta
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -11,12 +12,14 @@ from cartcast.evaluation.metrics import BROKEN_AUC_DROP, mean_over_moments
 from cartcast.evaluation.moments import START, shop_moments
 from cartcast.events.coverage import Coverage, read_coverage
 from cartcast.events.reading import latest_time
+from cartcast.events.sessions import local_day, session_table
 from cartcast.events.shards import Shard
 from cartcast.folder import ShopFolder
 from cartcast.output import Result
 from cartcast.stats import Estimate
 from cartcast.workers import Workers
 from cartcast_core.bundle import Bundle
+from cartcast_core.schema import ARRIVAL, SESSION
 
 # GA4's daily table may arrive two days late.
 OLDEST_DATA_DAYS = 3
@@ -25,6 +28,9 @@ RECENT = timedelta(days=14)
 # The population stability index that is commonly taken for a large shift.
 LARGE_DRIFT = 0.25
 _DRIFTING = ("device", "source", "medium", "page", "score")
+_SUDDEN = {"arrival": "how sessions arrive", "device": "devices"}
+# One odd day is a newsletter. After a week, models have learnt the new mix.
+_SHIFT_DAYS, _FEWEST_USUAL_DAYS = range(2, 8), 3
 
 
 class ShopStatus(Result, frozen=True, kw_only=True):
@@ -58,6 +64,7 @@ def shop_status(shop: ShopFolder, now: datetime | None = None) -> ShopStatus:
         for start, end in spans(days):
             when = f"on {start}" if start == end else f"from {start} to {end}"
             (problems if last - end < RECENT else notes).append(f"{what} {when}")
+    problems += _sudden_shifts(shards, coverage)
     status = ShopStatus(
         last_day=last,
         data_age_days=age,
@@ -82,6 +89,35 @@ def shop_status(shop: ShopFolder, now: datetime | None = None) -> ShopStatus:
     )
 
 
+def _sudden_shifts(shards: list[Shard], coverage: Coverage) -> list[str]:
+    """Judged from the data alone, so that retraining every night does not hide a change."""
+    days = coverage.days[-RECENT.days - _SHIFT_DAYS[-1] :]
+    counts = pl.concat(Workers().map(partial(_mixes, days[0]), shards, "Comparing days"))
+    shifts = {label: _shift(counts.drop_nulls(field), field) for field, label in _SUDDEN.items()}
+    return [f"the mix of {label} changed suddenly ({how})" for label, how in shifts.items() if how]
+
+
+def _shift(counts: pl.DataFrame, field: str) -> str | None:
+    days, day = counts["day"].unique().sort().to_list(), pl.col("day")
+    for count in _SHIFT_DAYS:
+        if len(usual := days[:-count][-RECENT.days :]) >= _FEWEST_USUAL_DAYS:
+            each = (
+                counts.filter(day.is_in([*usual, one])).with_columns(is_new=day == one)
+                for one in days[-count:]
+            )
+            if (least := min(_drift(sessions, field) for sessions in each)) > LARGE_DRIFT:
+                return f"PSI {least:.2f} or more on each of the last {count} days"
+    return None
+
+
+def _mixes(first: date, shard: Shard) -> pl.DataFrame:
+    events = shard.events([*SESSION, "time", "kind", *ARRIVAL[:2], "device"])
+    events = events.filter(pl.col("time") >= day_start(first, shard.config.timezone))
+    sessions = session_table(events, "start", "arrival", "device").drop_nulls("start")
+    day = local_day(pl.col("start"), shard.config.timezone)
+    return sessions.group_by(*_SUDDEN, day=day).agg(sessions=pl.len())
+
+
 def _judged(
     status: ShopStatus, live: Bundle, shards: list[Shard], coverage: Coverage
 ) -> ShopStatus:
@@ -98,7 +134,7 @@ def _judged(
     if live.info.calibrated and level and (level.low > 1.5 or level.high < 1 / 1.5):
         problems.append(f"scores are {level:.2f} times the true rate")
 
-    starts = moments.filter(moment=START).with_columns(pl.col("score").log(2).floor())
+    starts = moments.filter(moment=START).with_columns(pl.col("score").log(2).floor(), sessions=1)
     if starts["is_new"].n_unique() == 2:
         drift, field = max((_drift(starts, field), field) for field in _DRIFTING)
         if drift > LARGE_DRIFT:
@@ -108,7 +144,10 @@ def _judged(
 
 def _drift(sessions: pl.DataFrame, field: str) -> float:
     """The population stability index over the commonest values, less what chance gives."""
-    counts = sessions.group_by(field).agg(new=pl.sum("is_new"), old=(~pl.col("is_new")).sum())
+    count, is_new = pl.col("sessions"), pl.col("is_new")
+    counts = sessions.group_by(field).agg(
+        new=count.filter(is_new).sum(), old=count.filter(~is_new).sum()
+    )
     rank = (pl.col("new") + pl.col("old")).rank("min", descending=True)
     counts = counts.group_by(pl.when(rank <= 10).then(field)).agg(pl.sum("new", "old"))
     new, old = (counts[period] + 0.5 for period in ("new", "old"))

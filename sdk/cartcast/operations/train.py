@@ -88,7 +88,7 @@ def train(
         objection = objection or f"it only guesses, and {rival.info.version} did not."
 
     with shop.locked():
-        shop.versions.save(new)
+        shop.versions.save(new, twin if twin.info.validation["blind"] else None)
         if new.info.version in shop.versions.rejected() and not force:
             objection = "it is the version that was rolled back."
         if not objection:

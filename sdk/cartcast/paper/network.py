@@ -100,7 +100,7 @@ class PaperNetwork(nn.Module):
         return self._head(states, inputs.visitors[session])
 
     def forward(self, events: Tensor, at: Tensor) -> Tensor:
-        """bundle.OUTPUTS for the rows `at`."""
+        """bundle.CHANCES for the rows `at`."""
         inputs = self.read(events)
         others, transaction = self.so_far(inputs, at).split([TRANSACTION, 1], 1)
         # The scores are about a session's first purchase, so after it none is to come.

@@ -17,7 +17,7 @@ from cartcast.model.protocol import Fitted
 from cartcast.paper.attribution import Attribution, attribute
 from cartcast.paper.inputs import DEVICES, Inputs, Reader
 from cartcast.paper.network import PaperNetwork, Scaler, Scaling
-from cartcast_core.bundle import OUTPUTS
+from cartcast_core.bundle import CHANCES
 from cartcast_core.encoding import FIRST_ID, NUMBERS
 from cartcast_core.schema import RANK
 
@@ -56,7 +56,7 @@ class PaperModel:
             )
             module = after(epochs(data.examples), best)
         settings = chosen | {"epochs": best, "mse": round(least, 5)}
-        return Fitted(module, held_out, OUTPUTS, settings=settings, calibrated=False)
+        return Fitted(module, held_out, CHANCES, settings=settings, calibrated=False)
 
 
 def lessons(read: Reader, examples: Examples, attribution: Attribution) -> list[Lesson]:

@@ -2,7 +2,7 @@
 
 import io
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import matplotlib
 import numpy as np
@@ -33,18 +33,25 @@ _STYLE = {
 
 
 def draw_charts(
-    detail: CloseUp, moments: Sequence[Moment], audiences: Sequence[Targeted], currency: str
+    detail: CloseUp,
+    moments: Sequence[Moment],
+    audiences: Sequence[Targeted],
+    currency: str,
+    say: Callable[[str], str],
 ) -> dict[str, str]:
     """Each chart as a data URL."""
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
         charts = {
             "gains": _gains(detail),
             "calibration": _calibration(detail),
-            "profit": _profit(audiences, currency),
         }
+        if audiences:
+            charts["profit"] = _profit(audiences, currency)
         scored = [moment for moment in moments if detail.model in moment.results]
         if len(scored) > 1:
             charts["moments"] = _by_moment(detail.model, scored)
+        for axes in charts.values():
+            axes.set_ylabel(say(axes.get_ylabel()))
         return {name: _data_url(axes) for name, axes in charts.items()}
 
 

@@ -1,9 +1,13 @@
 """`report`: gathers the evidence and fills the page."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import jinja2.ext
+from jinja2.lexer import Token, TokenStream
 
 from cartcast.config import ShopConfig
 from cartcast.days import Day, in_words
@@ -17,8 +21,9 @@ from cartcast.ingest.outputs import writable
 from cartcast.insights.highlights import highlights
 from cartcast.output import Result, replacing
 from cartcast.report.charts import draw_charts
-from cartcast.report.profit import NOMINAL_ORDER_VALUE, USUAL_MARGIN, audiences
+from cartcast.report.profit import USUAL_MARGIN, audiences
 from cartcast.report.traffic import read_traffic
+from cartcast.report.wording import reworded
 from cartcast.workers import Workers
 from cartcast_core.errors import InputError, NotEnoughDataError
 
@@ -49,22 +54,25 @@ def write_report(
             raise InputError(f"The {name} {share:g} is no share above 0 and up to 1. 30% is 0.3.")
     with replacing(path) as draft:
         draft.touch()  # so that a place that cannot be written fails before any training
-        shards = shop.shards()
+        shards, say = shop.shards(), partial(reworded, config.goal)
         traffic = read_traffic(shards, Workers())
         judged = _comparison(shop, test_from, models)
         verdict = judged if isinstance(judged, Verdict) else judged.verdict
         tested = {} if isinstance(judged, Verdict) else _tested(judged, config, margin, uplift)
-        page = _template().render(
+        page = _template(say).render(
             name=shop.path.name,
             is_simulated=(shop.path / SIMULATED_MARKER).exists(),
             currency=config.currency,
             traffic=traffic,
+            goal=config.goal,
             verdict=verdict,
-            found=highlights(shards),
+            found=highlights(shards, say),
             **tested,
         )
         draft.write_text(page, "utf-8")
-    return Report(str(path), verdict)
+    return Report(
+        str(path), Verdict(verdict.finding, say(verdict.headline), [*map(say, verdict.reasons)])
+    )
 
 
 def _comparison(shop: ShopFolder, test_from: Day | None, models: Any) -> Comparison | Verdict:
@@ -75,7 +83,9 @@ def _comparison(shop: ShopFolder, test_from: Day | None, models: Any) -> Compari
     from cartcast.evaluation.compare import compare_models
 
     try:
-        return compare_models(shop, test_from, models, None, None)
+        return compare_models(
+            shop, test_from, live_model(shop) if models is None else models, None, None
+        )
     except NotEnoughDataError as error:
         if test_from:
             raise
@@ -87,7 +97,13 @@ def _tested(
 ) -> dict[str, Any]:
     detail = comparison.close_up
     moment = next(moment for moment in comparison.moments if moment.name == detail.moment)
-    groups = audiences(detail, moment, config.offers, margin=margin, uplift=uplift)
+    # Without values there is no profit to show, and a goal's value is no revenue with a margin.
+    has_revenue = detail.order_value > 0 and config.goal is None
+    groups = (
+        audiences(detail, moment, config.offers, margin=margin, uplift=uplift)
+        if has_revenue
+        else []
+    )
     return {
         "comparison": comparison,
         "detail": detail,
@@ -95,23 +111,32 @@ def _tested(
         "audiences": groups,
         "margin": margin,
         "uplift": uplift,
-        "charts": draw_charts(detail, comparison.moments, groups, config.currency),
+        "charts": draw_charts(
+            detail, comparison.moments, groups, config.currency, partial(reworded, config.goal)
+        ),
     }
 
 
-def _template() -> jinja2.Template:
+def _template(say: Callable[[str], str]) -> jinja2.Template:
+    class Wording(jinja2.ext.Extension):
+        """Of the page's own text, and not of the names that visitors have sent."""
+
+        def filter_stream(self, stream: TokenStream) -> Iterator[Token]:
+            for token in stream:
+                yield token._replace(value=say(token.value)) if token.type == "data" else token
+
     pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
+        extensions=[Wording],
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters.update({"as": format, "in_words": in_words})
+    pages.filters.update({"as": format, "in_words": in_words, "say": say})
     pages.globals.update(
         COLUMNS=COLUMNS,
         DIRECTIONS=DIRECTIONS,
-        NOMINAL_ORDER_VALUE=NOMINAL_ORDER_VALUE,
         RULE_IN_WORDS=RULE_IN_WORDS,
     )
     return pages.get_template("page.html")

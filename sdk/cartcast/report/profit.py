@@ -7,8 +7,6 @@ from cartcast.evaluation.compare_results import CloseUp, Moment
 from cartcast.offers.money import extra_profit, order_profit
 from cartcast_functions.offers import Offer
 
-# Stands in where the data has no order values.
-NOMINAL_ORDER_VALUE = 100.0
 USUAL_MARGIN = 0.3
 _MESSAGE, _COUPON = Offer(name="message"), Offer(name="coupon", discount=0.1)
 
@@ -37,12 +35,11 @@ class Targeted:
 def audiences(
     detail: CloseUp, moment: Moment, offers: Sequence[Offer], *, margin: float, uplift: float
 ) -> list[Targeted]:
-    order_value = detail.order_value if detail.order_value > 0 else NOMINAL_ORDER_VALUE
     priced = {o.name: o for o in offers if o.mode != "off" and order_profit(o, 1.0, 1) != 1}
 
     def earned(offer: Offer, buyers: float, contacts: float) -> float:
         lifted = min(contacts, buyers * (1 + uplift))
-        gain = extra_profit(offer, order_value, margin, without=buyers, with_offer=lifted)
+        gain = extra_profit(offer, detail.order_value, margin, without=buyers, with_offer=lifted)
         return gain - offer.cost_per_contact * contacts
 
     found = []

@@ -13,7 +13,7 @@ from cartcast.events.sessions import SESSION_FIELDS, local_day, session_table
 from cartcast.events.shards import Shard
 from cartcast.stats import rate_interval
 from cartcast.workers import Workers
-from cartcast_core.schema import STAGES
+from cartcast_core.schema import ARRIVAL, STAGES
 
 STEP_NAMES = {
     "sessions": "Sessions",
@@ -61,6 +61,8 @@ def read_traffic(shards: Sequence[Shard], workers: Workers) -> Traffic:
     parts, days, left_out = zip(*workers.map(_count, shards, "Counting sessions"), strict=True)
     counts, coverage = pl.concat(parts), add_up(days, shards[0].config.timezone)
     counts = counts.join(coverage.funnel, on="day", how="semi")
+    # Days that were stored without it have only the tool's own attribution.
+    has_arrivals = 2 * counts.drop_nulls("arrival")["sessions"].sum() > counts["sessions"].sum()
     weeks = _totals(coverage.funnel, pl.col("day").dt.truncate("1w")).sort("label").tail(MOST_WEEKS)
     return Traffic(
         first_day=coverage.days[0],
@@ -71,25 +73,28 @@ def read_traffic(shards: Sequence[Shard], workers: Workers) -> Traffic:
             for step, name in STEP_NAMES.items()
             if coverage.total(step) or step not in STAGES
         },
-        channels=_largest(counts, "channel"),
+        channels=_largest(counts, "arrival" if has_arrivals else "channel"),
         devices=_largest(counts, "device"),
         weeks=[Conversion(str(monday), *rest) for monday, *rest in weeks.rows()],
         outages=coverage.outage_days(),
         missing_days=coverage.missing_days,
         oddities=oddities(shards[0], coverage, left_out),
-        is_first_touch=any(file.partition.connector == "ga4" for file in shards[0].files),
+        is_first_touch=not has_arrivals
+        and any(file.partition.connector == "ga4" for file in shards[0].files),
     )
 
 
 def _count(shard: Shard) -> tuple[pl.DataFrame, pl.DataFrame, LeftOut]:
-    events, left_out = shard.read([*SESSION_FIELDS, "value", "source", "medium", "device"])
-    facts = ("start", "purchase", "revenue", "source", "medium", "device")
+    events, left_out = shard.read(
+        [*SESSION_FIELDS, "value", "source", "medium", "device", *ARRIVAL[:2]]
+    )
+    facts = ("start", "purchase", "revenue", "source", "medium", "device", "arrival")
     channel = pl.concat_str("source", "medium", separator=" / ", ignore_nulls=True)
     day = local_day(pl.col("start"), shard.config.timezone)
     groups = (
         session_table(events, *facts)
         .drop_nulls("start")
-        .group_by("device", channel=channel, day=day)
+        .group_by("device", "arrival", channel=channel, day=day)
     )
     counts = groups.agg(pl.sum("purchase", "revenue"), sessions=pl.len())
     return counts, count_days(events, shard.config.timezone), left_out

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from cartcast_core.schema import GA4_KINDS, LIST_SEPARATOR
+from cartcast_core.schema import ARRIVAL, GA4_KINDS, LIST_SEPARATOR
 
 _NAMES = {kind: name for name, kind in reversed(GA4_KINDS.items())}
 
@@ -36,6 +36,7 @@ def to_ga4_rows(events: pl.DataFrame) -> pl.DataFrame:
             _param("ga_session_id", int_value=pl.col("session_id")),
             _param("ga_session_number", int_value=pl.col("visit_number")),
             _param("page_location", string_value="https://shop.example" + pl.col("page")),
+            *(_param(name.removeprefix("session_"), string_value=pl.col(name)) for name in ARRIVAL),
             _param("value", double_value=pl.col("value")),
         ),
         user_id="user_id",

@@ -58,6 +58,8 @@ class _Visitor:
             "visit_number": 0,
             "source": source,
             "medium": medium,
+            "session_source": source,
+            "session_medium": medium,
             "device": device,
             "browser": browser,
         }
