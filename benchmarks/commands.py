@@ -17,13 +17,14 @@ _TIMED = """
 import sys, time, cartcast
 from cartcast.cli import main
 name = sys.argv[1].replace("-", "_")
-method, spent = getattr(cartcast.Shop, name), []
+owner = cartcast if name == "rules" else cartcast.Shop
+method, spent = getattr(owner, name), []
 def timed(*arguments, **options):
     start = time.perf_counter()
     result = method(*arguments, **options)
     spent.append(time.perf_counter() - start)
     return result
-setattr(cartcast.Shop, name, timed)
+setattr(owner, name, timed)
 try:
     main()
 except SystemExit as exit:

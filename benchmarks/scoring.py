@@ -20,7 +20,8 @@ def run() -> Iterator[Comparison]:
     scorer = shop.scorer()
 
     def from_the_store():
-        events = shop.events().filter(pl.col("kind").is_in(scorer.info.kinds)).select(MODEL_FIELDS)
+        events = pl.concat(shard.events(MODEL_FIELDS) for shard in shop.shards())
+        events = events.filter(pl.col("kind").is_in(scorer.info.kinds))
         visitors = groupby(events.iter_rows(named=True), itemgetter("visitor_id"))
         return [scorer.score(rows) for _, rows in visitors]
 
