@@ -7,13 +7,11 @@ import pandas as pd
 
 from benchmarks.harness import Comparison, race, seconds
 from benchmarks.support import shops
-from cartcast_connectors.ga4.events import FIELDS as ALL_FIELDS
-from cartcast_connectors.ga4.events import ITEM_FIELDS, PARAM_SLOTS, PARAMS
+from cartcast_connectors.ga4.events import FIELDS, ITEM_FIELDS, PARAM_SLOTS, PARAMS
 
-# The sample is older than that record.
-FIELDS = [name for name in ALL_FIELDS if not name.startswith("collected_traffic_source")]
 FILES = sorted(shops.EXPORT.glob("*.parquet"))
-_PRESENT = [field for field in FIELDS if field != "device.browser"]
+_ABSENT = ("device.browser", "collected_traffic_source")
+_PRESENT = [field for field in FIELDS if not field.startswith(_ABSENT)]
 
 
 def with_duckdb() -> None:
