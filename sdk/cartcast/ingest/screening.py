@@ -13,7 +13,7 @@ from cartcast.days import in_words
 from cartcast.events.origins import overlaps, sites_of, tool_of
 from cartcast.events.shards import cut_into_shards
 from cartcast.events.store import DataFile, Store
-from cartcast.ingest.staging import REPEATED, Staged
+from cartcast.ingest.staging import REPEATED, SAME_ROW, Staged
 from cartcast_connectors.own_schema import CONNECTOR as OWN_SCHEMA
 from cartcast_core.errors import InputError
 
@@ -46,17 +46,13 @@ def _drop_copies(store: Store, staged: Staged, stored: list[DataFile], config: S
     others = [f for f in _near([*stored, *new], own) if f.partition.connector != OWN_SCHEMA]
     if not others:
         return
-    key = ["visitor_id", "time", "kind"]
+    key = pl.struct(SAME_ROW).hash()
     shards = cut_into_shards(store, config, None, others)
-    known = pl.concat(shard.events(key).select(pl.struct(key).hash()) for shard in shards)
+    known = pl.concat(shard.events(SAME_ROW).select(key) for shard in shards)
     kept = []
     for file, replaces in staged.files:
         if file in own:
-            rows = (
-                store.scan([file])
-                .filter(~pl.struct(key).hash().is_in(known.to_series().implode()))
-                .collect()
-            )
+            rows = store.scan([file]).filter(~key.is_in(known.to_series().implode())).collect()
             staged.left_out += Counter({REPEATED: file.rows - rows.height})
             file = (
                 store.write(file.partition, rows)

@@ -14,7 +14,7 @@ from cartcast_core.schema import TIE_BREAKERS
 
 IDENTITY = ["visitor_id", "time", "kind", *TIE_BREAKERS]
 REPEATED, SUPERSEDED = "repeated row", "its day has a final table"
-_SAME_ROW = ["visitor_id", "time", "kind"]
+SAME_ROW = ["visitor_id", "time", "kind"]
 # Few rows agree in these, so most days need no comparison of the other fields.
 _LEADING = ["visitor_id", "time", "name"]
 
@@ -98,7 +98,7 @@ def _merge_day(store: Store, day: tuple[list[DataFile], list[tuple[DataFile, str
     # Format 1 made other pages and orders of the same source rows, so new ones replace its own.
     unknown = old.filter(pl.col("provisional").is_null())
     if replaces == "event":
-        unknown = unknown.join(new, on=_SAME_ROW, how="anti")
+        unknown = unknown.join(new, on=SAME_ROW, how="anti")
     kept = pl.concat([unknown, old.filter(pl.col("provisional").is_not_null(), is_kept)])
     merged = new if replaces == "day" and new.height else _newest([kept, new], replaces)
     if merged.height == old.height and merged.equals(_without_repeats(old)):
